@@ -6,7 +6,8 @@ AlphaDianaError
 ├── SetupError       this machine lacks something
 ├── StoreError       a run's folder cannot be read or written
 ├── AttemptFailed    the machinery broke under one attempt
-│   └── CutByOutage      ...because the server went down, so it is made again
+│   ├── CutByOutage      ...because the server went down, so it is made again
+│   └── SandboxBroke     ...because its sandbox did not start, or ended under it
 ├── BudgetSpent      one attempt used up a declared budget
 ├── HandOver         a job ends with work left, for another job to do
 └── Halt             no attempt can succeed now; the run stops and can be resumed
@@ -45,6 +46,10 @@ class AttemptFailed(AlphaDianaError):
 
 
 class CutByOutage(AttemptFailed):
+    pass
+
+
+class SandboxBroke(AttemptFailed):
     pass
 
 

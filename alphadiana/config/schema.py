@@ -121,6 +121,16 @@ class Config(Settings):
     task_retries: NonNegativeInt = Field(
         0, le=1000, description="Further attempts after a failed one, within one invocation."
     )
+    stop_after_crashes: PositiveInt | None = Field(
+        5,
+        description="Stop if the agent's first attempts, this many or all, crash in the same way. "
+        "`null` goes on, and counts the crashes against the agent.",
+    )
+    harmless_changes: list[str] = Field(
+        [],
+        description="Changes that would be refused, and that you declare to have no effect on the "
+        "results. The refusal prints the text to put here.",
+    )
     shards: PositiveInt | None = Field(
         None, le=256, description="`act` jobs that share the work. Default: by cores and size."
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 import uvloop
 
 from alphadiana.config import secrets
-from alphadiana.config.stored import job_config, job_sandbox, job_scorer
+from alphadiana.config.stored import job_agent, job_config, job_sandbox, job_scorer
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.engine.attempt import Actor
 from alphadiana.engine.chains import Chain, remaining, share
@@ -23,8 +23,6 @@ from alphadiana.engine.journal import Journal, unique_name
 from alphadiana.engine.leases import Heartbeat
 from alphadiana.engine.lookout import Lookout
 from alphadiana.errors import AlphaDianaError, Halt, HandOver, SetupError
-from alphadiana.harness.registry import AgentRegistry
-from alphadiana.records import digest
 from alphadiana.registry import tear_down
 
 _MOST_OUTAGES = 4  # under one sample, in one job
@@ -118,14 +116,8 @@ class Worker:
         config = job_config(folder)
         journal = Journal(folder.attempts_dir, self._me.name)
         stack.callback(journal.close)
-        agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
+        agent = job_agent(folder, config, access)
         model = agent.Config.parse(config.agent.config | access)
-        recorded = folder.manifest["experiment"]
-        for key, value in secrets.separate(agent.identity(), keys_from=config.agent.config)[
-            0
-        ].items():
-            if digest(recorded.get(f"agent.{key}")) != digest(value):  # as while the job was queued
-                raise Halt(f"agent.{key} has changed since the run began: put it back.")
         sandbox = endpoint = attend = None
         if model.addresses and (agent.needs_model or model.model):
             endpoint = Endpoint(model, outage_timeout=config.outage_timeout)

@@ -42,6 +42,7 @@ class Outcome:
     stdout: bytes
     stderr: bytes  # its end
     exceeded: str = ""  # the limit at which the whole sandbox was ended, such as "memory_mb"
+    commands_killed: int = 0  # processes that we killed at a limit while the program went on
 
 
 class Box(ABC):

@@ -40,6 +40,8 @@ class Scorer(Component, ABC):
     # True when it runs programs. The grading job then sets `sandbox`.
     needs_sandbox: ClassVar[bool] = False
     sandbox: "Sandbox"
+    # True when it pays for model calls. A try that is cut off then has an unknown cost.
+    calls_a_model: ClassVar[bool] = False
     # Seconds for one sample, after which it is left ungraded. `setup` may change these three.
     deadline: float = 600
     # How many samples an `async` method grades at a time.

@@ -69,6 +69,7 @@ class JudgeConfig(ModelConfig):
 class LLMJudge(Scorer):
     name = "llm_judge"
     version = "1"  # raise it when the prompt changes: every run then pays for new verdicts
+    calls_a_model = True
     Config = JudgeConfig
     config: JudgeConfig
 
@@ -119,6 +120,8 @@ class LLMJudge(Scorer):
             return None, f"the judge failed: {error}"
         if reply.finish_reason == "length":
             return None, "the judge's reply was cut off: raise its max_tokens"
+        if reply.finish_reason == "content_filter":
+            return None, "the provider's content filter stopped the judge's reply"
         return read_verdict(reply.step.content, response)
 
     async def _open(self) -> "Endpoint":
