@@ -5,8 +5,11 @@ AlphaDianaError
 │   └── DownloadError    its tasks cannot be fetched from this machine
 ├── SetupError       this machine lacks something
 ├── StoreError       a run's folder cannot be read or written
+│   └── DamagedFrame     one part of a pack file cannot be read
 ├── AttemptFailed    the machinery broke under one attempt
-│   ├── CutByOutage      ...because the server went down, so it is made again
+│   ├── ProviderFailed   ...because the server failed a request that was sound
+│   ├── CutByOutage      ...because the server went down
+│   ├── MachineShort     ...because this machine ran out of disk, memory or file descriptors
 │   └── SandboxBroke     ...because its sandbox did not start, or ended under it
 ├── BudgetSpent      one attempt used up a declared budget
 ├── HandOver         a job ends with work left, for another job to do
@@ -41,7 +44,19 @@ class StoreError(AlphaDianaError):
     pass
 
 
+class DamagedFrame(StoreError):
+    pass
+
+
 class AttemptFailed(AlphaDianaError):
+    pass
+
+
+class ProviderFailed(AttemptFailed):
+    pass
+
+
+class MachineShort(AttemptFailed):
     pass
 
 

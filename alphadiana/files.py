@@ -32,6 +32,19 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
         raise StoreError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def create_once(path: Path, data: bytes) -> None:
+    """Write the file, unless another process has been quicker."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    with replacing(draft, durable=True) as file:
+        file.write(data)
+    try:
+        path.hardlink_to(draft)
+    except OSError:
+        if not path.exists():  # a file system without hard links
+            draft.replace(path)
+    draft.unlink(missing_ok=True)
+
+
 def write_json(path: Path, value: Any, *, durable: bool = False) -> None:
     with replacing(path, durable=durable) as file:
         file.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

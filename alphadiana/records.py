@@ -2,6 +2,7 @@
 a field with a default. docs/results.md describes the files."""
 
 import hashlib
+import sys
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +12,9 @@ FORMAT_VERSION = 1
 INT16_SCALE = 32767  # a probability of 1, in the int16 format of logprobs
 
 ExecutionStatus = Literal["completed", "failed", "interrupted"]
-StopReason = Literal["stop", "length", "timeout", "turns", "tokens", "context", "agent_error"]
+StopReason = Literal[
+    "stop", "length", "timeout", "turns", "tokens", "context", "content_filter", "agent_error"
+]
 Sample = tuple[str, int]
 
 
@@ -92,6 +95,8 @@ class Transcript(Struct, omit_defaults=True):
     trajectory: list[Step] = []
     logprobs: list[Blob] = []
     metadata: dict[str, Any] = {}
+    # If secrets were taken out: what is graded, with each secret's name in its place.
+    marked: "Transcript | None" = None
 
 
 class EntropyStats(Struct, gc=False):
@@ -125,6 +130,7 @@ class Call(Event):
     seen_tokens: int = 0  # what arrived on a stream that gave no final usage
     cached_tokens: int = 0
     error: str = ""
+    finish_reason: str = ""  # in the server's own word
 
 
 class End(Event):
@@ -142,6 +148,17 @@ class End(Event):
     # any attempt of the run closed a thought, such a message is reasoning, and is not graded.
     closed_a_thought: bool = False
     cut_without_tags: bool = False
+    crash: str = ""  # if the agent crashed, a text that is the same for crashes that are alike
+    calls: int = 0  # so that a lost line is noticed
+
+
+class Discard(Struct):
+    """The attempt `(writer, serial)` was found afterwards not to count, and is made again."""
+
+    writer: str
+    serial: int
+    status: ExecutionStatus
+    error: str
 
 
 class Grade(Struct, omit_defaults=True, gc=False):
@@ -157,6 +174,8 @@ class Grade(Struct, omit_defaults=True, gc=False):
     judge_input_tokens: int = 0
     judge_output_tokens: int = 0
     judge_tokens_complete: bool = True
+    is_pending: bool = False  # written before a judge is asked; the verdict takes its place
+    as_thought: bool = False  # the message was taken for reasoning that had been cut off
 
 
 class Attempt(Struct, gc=False):
@@ -172,11 +191,13 @@ class Attempt(Struct, gc=False):
     cached_tokens: int = 0
     seen_tokens: int = 0
     last_call_failed: bool = False
+    finish_reason: str = ""  # the server's, for the last call
+    is_running: bool = False  # it has no end record, and its job is alive
     grades: tuple[Grade, ...] = ()  # oldest first
 
     @property
-    def status(self) -> ExecutionStatus:
-        return self.end.status if self.end else "interrupted"
+    def status(self) -> ExecutionStatus | Literal["running"]:
+        return self.end.status if self.end else "running" if self.is_running else "interrupted"
 
     @property
     def tokens_complete(self) -> bool:
@@ -186,6 +207,7 @@ class Attempt(Struct, gc=False):
     def add(self, call: Call) -> None:
         self.calls += 1
         self.last_call_failed = bool(call.error)
+        self.finish_reason = sys.intern(call.finish_reason)
         self.unknown_calls += call.input_tokens is None or call.output_tokens is None
         self.input_tokens += call.input_tokens or 0
         self.output_tokens += call.output_tokens or 0
@@ -196,6 +218,7 @@ class Attempt(Struct, gc=False):
         """The last verdict under this scorer and reference, else the last failed try."""
         current = [grade for grade in self.grades if grade.fingerprint == fingerprint]
         verdicts = [grade for grade in current if grade.correct is not None]
+        verdicts = [grade for grade in verdicts if grade.as_thought] or verdicts
         return (verdicts or current)[-1] if current else None
 
 

@@ -1,9 +1,19 @@
 """Taking secrets out of text that will be stored or shown."""
 
-from collections.abc import Iterable
-from urllib.parse import unquote, urlsplit
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, unquote, urlsplit
+
+import msgspec
+
+from alphadiana.records import Transcript, storable
+
+T = TypeVar("T")
 
 HIDDEN = "[secret]"
+_MARK = re.compile("\ue000[^\ue001]*\ue001")
 
 
 def public_address(address: str) -> str:
@@ -21,10 +31,85 @@ def secrets_in_address(address: str) -> set[str]:
 
 def is_distinctive(secret: str) -> bool:
     """A stand-in such as `dummy` or `anything` is a word of prompts and answers too."""
-    return len(secret) >= (14 if secret.isalpha() or secret.isdigit() else 8)
+    is_word = secret.isascii() and (secret.isalpha() or secret.isdigit())
+    return len(secret.encode(errors="replace")) >= (14 if is_word else 8)
 
 
 def scrub(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, HIDDEN)
-    return text
+    return Redactor(dict.fromkeys(secrets, "")).hide(text)
+
+
+class Redactor:
+    """Takes secrets out of a transcript, and puts them back for the grader alone.
+
+    `names` says for each secret where it comes from, such as the name of a variable.
+    """
+
+    def __init__(self, names: Mapping[str, str]) -> None:
+        self._names = names
+        forms = {form: name for secret, name in names.items() for form in _spellings(secret)}
+        self._forms = dict(sorted(forms.items(), key=lambda pair: -len(pair[0])))
+        self._encoded = [msgspec.json.encode(form)[1:-1] for form in forms]
+
+    def sparing(self, reference: str) -> "Redactor":
+        """Without the values that are part of this reference answer, which is stored anyway."""
+        if not any(secret in reference for secret in self._names):
+            return self
+        return Redactor({s: name for s, name in self._names.items() if s not in reference})
+
+    def occurs_in(self, encoded: bytes) -> bool:
+        return any(form in encoded for form in self._encoded)
+
+    def hide(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, HIDDEN)
+        return text
+
+    def hide_in(self, transcript: Transcript) -> Transcript:
+        def mark(text: str) -> str:
+            for form, name in self._forms.items():
+                text = text.replace(form, _mark(name))
+            return text
+
+        graded = Transcript(transcript.message, transcript.answer, metadata=transcript.metadata)
+        hidden, marked = _edited(transcript, self.hide), _edited(graded, mark)
+        hidden.marked = None if marked == graded else marked
+        return hidden
+
+    def restore(self, transcript: Transcript) -> Transcript:
+        """What is graded, as it was. A secret that is not known here stays out."""
+
+        def unmark(text: str) -> str:
+            for secret, name in self._names.items():
+                text = text.replace(_mark(name), secret)
+            return _MARK.sub(HIDDEN, text)
+
+        return _edited(transcript.marked, unmark) if transcript.marked else transcript
+
+
+def _mark(name: str) -> str:
+    return f"\ue000{name}\ue001"  # characters for private use, which no text has
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, and as it is written inside JSON, an address or Python's `bytes`."""
+    secret = storable(secret)
+    in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
+    return {secret, *in_json, quote(secret, safe=""), repr(secret.encode())[2:-1]} - {""}
+
+
+def _edited(value: T, edit: Callable[[str], str]) -> T:
+    """A copy with each text edited. The names of fields are not text."""
+
+    def copy(part: Any) -> Any:
+        if isinstance(part, str):
+            return edit(part)
+        if isinstance(part, list):
+            return list(map(copy, part))
+        if isinstance(part, dict):
+            return {edit(key): copy(item) for key, item in part.items()}
+        if isinstance(part, msgspec.Struct):
+            return type(part)(*map(copy, msgspec.structs.astuple(part)))
+        return part
+
+    return cast(T, copy(value))

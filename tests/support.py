@@ -7,11 +7,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 import yaml
 import zstandard
@@ -72,6 +74,43 @@ def wait_until(condition, seconds=120):
     return result
 
 
+@contextmanager
+def small_disk(size):
+    """A folder that is a disk of its own. Yields None without the right to mount one."""
+    with tempfile.TemporaryDirectory() as folder:
+        mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
+        is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
+        try:
+            yield Path(folder) if is_mounted else None
+        finally:
+            subprocess.run(["umount", "--lazy", folder], capture_output=True)
+
+
+@contextmanager
+def suspended(process):
+    """It and all its descendants stand still, as under `scontrol suspend`."""
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    try:
+        for member in family:
+            with suppress(psutil.Error):
+                member.suspend()
+        yield
+    finally:
+        for member in family:
+            with suppress(psutil.Error):
+                member.resume()
+
+
+def descendants(process, word):
+    """Those with this word in their command line."""
+    found = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                found += [child] * any(part.endswith(word) for part in child.cmdline())
+    return found
+
+
 class ScriptedEndpoint:
     def __init__(self, folder, *flags):
         self.log = folder / "requests.jsonl"
@@ -84,6 +123,13 @@ class ScriptedEndpoint:
     def ledger(self):
         counts = httpx.get(self.url.replace("/v1", "/ledger"), trust_env=False).json()
         return {"requests": 0, "completion_tokens": 0, "open": 0} | counts
+
+    def tokens(self):
+        """The completion tokens sent, by the first sentence of each problem."""
+        return httpx.get(self.url.replace("/v1", "/tokens"), trust_env=False).json()
+
+    def set(self, **state):
+        httpx.post(self.url.replace("/v1", "/set"), json=state, trust_env=False)
 
     def requests(self):
         lines = self.log.read_bytes().splitlines() if self.log.exists() else []

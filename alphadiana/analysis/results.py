@@ -1,5 +1,6 @@
 """A run as polars frames, whether it is finished, live or dead."""
 
+import logging
 import threading
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from alphadiana.analysis.stats.costs import cost_statistics
 from alphadiana.analysis.stats.scores import score_statistics, tasks_table
 from alphadiana.analysis.summary import summarise
 from alphadiana.engine.folder import RunFolder, find_runs
-from alphadiana.errors import StoreError
+from alphadiana.errors import DamagedFrame, StoreError
 from alphadiana.records import Attachment, Blob, Task, Transcript
 
 OUTCOMES = ("correct", "incorrect", "unknown")
@@ -24,6 +25,8 @@ OUTCOME = (
     )
     .alias("outcome")
 )
+
+log = logging.getLogger(__name__)
 
 
 class Results:
@@ -42,7 +45,9 @@ class Results:
     def attempts(self) -> pl.DataFrame:
         """A row per attempt, with all that is known of it but its transcript."""
         merged = self.folder.path / tables.ATTEMPTS_FILE
-        if merged.exists() and pl.read_parquet_metadata(merged).get("stamp") == self.stamp:
+        metadata = pl.read_parquet_metadata(merged) if merged.exists() else {}
+        if metadata.get("stamp") == self.stamp:
+            self.folder.damage = metadata.get("damage", "").splitlines()
             return pl.read_parquet(merged, glob=False)
         return tables.attempts_table(self.folder, self.folder.history())
 
@@ -68,12 +73,13 @@ class Results:
     def summary(self) -> dict[str, Any]:
         config = self.manifest["config"]
         sandbox = config["sandbox"] and config["sandbox"]["name"]
-        counts = summarise(self.samples, self.attempts)
+        counts = summarise(self.samples, self.attempts, self.folder.damage)
         return {
             "run_id": self.run_id,
             **counts,
             **score_statistics(self.samples, self.tasks, config["memory"]["policy"]),
             **cost_statistics(self.attempts, counts, config["prices"]),
+            "served_model": self.folder.served_model,
             "memory_policy": config["memory"]["policy"],
             "sandbox": sandbox,
             "isolated": sandbox != "local",
@@ -94,7 +100,11 @@ class Results:
         if row["transcript_offset"] is None:
             return Transcript()
         blob = Blob(row["transcript_offset"], row["transcript_size"])
-        return msgspec.json.decode(self._read(row, blob), type=Transcript)
+        try:
+            return msgspec.json.decode(self._read(row, blob), type=Transcript)
+        except DamagedFrame as damage:
+            log.warning("task %r has lost a transcript: %s", row["task_id"], damage)
+            return Transcript(metadata={"damage": str(damage)})
 
     def logprobs(
         self, task_id: str, sample_id: int = 0, attempt: int = -1, *, alternatives: bool = True
@@ -107,8 +117,11 @@ class Results:
     def logprobs_of(self, row: dict[str, Any], *, alternatives: bool = True) -> pl.DataFrame:
         from alphadiana.endpoint.logprobs import to_frame
 
-        blobs = self.transcript(row).logprobs
-        packed = (self._read(row, blob) for blob in blobs)
+        try:
+            packed = [self._read(row, blob) for blob in self.transcript(row).logprobs]
+        except DamagedFrame as damage:
+            log.warning("task %r has lost its logprobs: %s", row["task_id"], damage)
+            packed = []
         return to_frame(packed, alternatives=alternatives)
 
     def attachments(self, task: Task) -> tuple[Attachment, ...]:

@@ -9,7 +9,7 @@ from alphadiana.analysis.tables import SAMPLE
 _MOST_LISTED = 20
 
 
-def summarise(samples: pl.DataFrame, attempts: pl.DataFrame) -> dict[str, Any]:
+def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) -> dict[str, Any]:
     status, correct = pl.col("execution_status"), pl.col("correct")
     counts = samples.select(
         requested=pl.len(),
@@ -18,7 +18,9 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame) -> dict[str, Any]:
         ungraded=((status == "completed") & correct.is_null()).sum(),
         failed=status.is_in(["failed", "interrupted"]).sum(),
         missing=(status == "missing").sum(),
+        running=(status == "running").sum(),
         interrupted=(status == "interrupted").sum(),
+        content_filtered=(pl.col("stop_reason") == "content_filter").sum(),
     ).row(0, named=True)
     cost = attempts.select(
         attempts=pl.len(),
@@ -33,12 +35,14 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame) -> dict[str, Any]:
         logprob_tokens=pl.col("entropy_tokens").sum(),
     ).row(0, named=True)
     right, requested = counts["correct"], counts["requested"]
-    complete = right and not counts["missing"] and attempts["tokens_complete"].all()
+    # A damaged line may have held a call, which then belongs to no attempt.
+    counts["calls_complete"] = not (counts["missing"] or any(".jsonl" in d for d in damage))
+    complete = right and counts["calls_complete"] and attempts["tokens_complete"].all()
     at_least = cost["known_output_tokens"] + cost["seen_output_tokens"]
     # A kill or an outage is not the agent's first try.
     first = (
         attempts.select(*SAMPLE, correct, status)
-        .filter(status != "interrupted")
+        .filter(status.is_in(["completed", "failed"]))
         .unique(SAMPLE, keep="first")
     )
     changed = samples.filter(correct != pl.col("earlier_correct"))
@@ -53,7 +57,11 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame) -> dict[str, Any]:
         ),
         "output_tokens_per_correct_lower_bound": at_least / right if right else None,
         "stop_reasons": _tally(samples["stop_reason"]),
-        "errors": _tally(samples["error"]),
+        "errors": _tally(samples.select(pl.col("error").filter(status != "completed")).to_series()),
+        "crashes": _tally(
+            samples.select(pl.col("error").filter(status == "completed")).to_series()
+        ),
+        "damage": dict.fromkeys(damage[:_MOST_LISTED], 1),
         "grading_errors": _tally(samples.filter(correct.is_null())["reason"]),
         "notes": _tally(samples["notes"].drop_nulls().str.split("\n").explode()),
         "verdicts_changed": len(changed),

@@ -24,6 +24,7 @@ _ATTEMPTS: dict[str, Any] = {
     "attempt": int,
     "execution_status": str,
     "stop_reason": str,
+    "server_finish_reason": str,  # of the last call
     "error": str,
     "notes": str,  # a line each
     "correct": bool,
@@ -94,6 +95,7 @@ def _row(attempt: Attempt, number: int, fingerprint: str) -> tuple[Any, ...]:
         number,
         attempt.status,
         end and end.stop_reason,
+        attempt.finish_reason or None,
         (end and end.error) or None,
         "\n".join(end.notes) if end and end.notes else None,
         grade and grade.correct,

@@ -3,15 +3,23 @@
 import re
 from typing import Any
 
-_COUNTS = ("requested", "correct", "incorrect", "ungraded", "failed", "missing", "attempts")
+_COUNTS = ("requested", "correct", "incorrect", "ungraded", "failed", "running", "missing")
+# The tallies in a summary that explain its unknown or doubtful samples, each with its title.
+CAUSES = {
+    "damage": "damage",
+    "errors": "failed",
+    "crashes": "crashed",
+    "grading_errors": "ungraded",
+    "notes": "note",
+}
 _MOST_CAUSES = 3
 
 
 def describe(summaries: list[dict[str, Any]]) -> str:
-    rows = [
-        ["run", "p_known", "95% interval", *_COUNTS, "output tokens", "coverage", "per correct"]
-    ]
-    rows += [_row(summary) for summary in summaries]
+    counts = [key for key in _COUNTS if key != "running" or any(s.get(key) for s in summaries)]
+    counts.append("attempts")
+    rows = [["run", "p_known", "95% interval", *counts, "output tokens", "coverage", "per correct"]]
+    rows += [_row(summary, counts) for summary in summaries]
     if len(summaries) == 1:
         rows = [list(pair) for pair in zip(*rows, strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -20,11 +28,11 @@ def describe(summaries: list[dict[str, Any]]) -> str:
     ]
     for summary in summaries:
         prefix = f"{summary['run_id']}: " if len(summaries) > 1 else ""
-        lines += [prefix + _printable(remark) for remark in _remarks(summary)]
+        lines += [prefix + remark for remark in _remarks(summary)]
     return "\n".join(lines)
 
 
-def _row(summary: dict[str, Any]) -> list[str]:
+def _row(summary: dict[str, Any], counts: list[str]) -> list[str]:
     interval, per_correct = summary.get("p_known_interval"), "-"
     if (exact := summary["complete_output_tokens_per_correct"]) is not None:
         per_correct = f"{exact:,.1f}"
@@ -34,7 +42,7 @@ def _row(summary: dict[str, Any]) -> list[str]:
         summary["run_id"],
         f"{summary['p_known']:.1%}",
         "{:.1%} to {:.1%}".format(*interval) if interval else "-",
-        *(f"{summary[key]:,}" for key in _COUNTS),
+        *(f"{summary[key]:,}" for key in counts),
         f"{summary['known_output_tokens']:,}",
         f"{summary['token_coverage']:.1%}",
         per_correct,
@@ -43,9 +51,11 @@ def _row(summary: dict[str, Any]) -> list[str]:
 
 def _remarks(summary: dict[str, Any]) -> list[str]:
     remarks = []
-    for title, key in (("failed", "errors"), ("ungraded", "grading_errors"), ("note", "notes")):
-        causes = list(summary[key].items())[:_MOST_CAUSES]
-        remarks += [f"{title} ({count:,}): {cause[:300]}" for cause, count in causes]
+    for key, title in CAUSES.items():
+        for cause, count in list(summary.get(key, {}).items())[:_MOST_CAUSES]:
+            is_traceback = key in ("errors", "crashes") and "\n" in cause
+            shown = cause if is_traceback else " ".join(cause[:300].splitlines())
+            remarks.append(f"{title} ({count:,}): {shown}")
     if cut := {reason: n for reason, n in summary["stop_reasons"].items() if reason != "stop"}:
         remarks.append("stopped early: " + ", ".join(f"{n:,} by {why}" for why, n in cut.items()))
     if summary["first_attempt_accuracy"] != summary["p_known"]:
@@ -58,7 +68,7 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
         remarks.append(f"regrading changed {changed:,} verdicts: {examples}")
     if not summary["isolated"]:
         remarks.append("the agent ran unisolated (sandbox: local) and could read the references")
-    return remarks
+    return ["\n    ".join(map(_printable, remark.split("\n"))) for remark in remarks]
 
 
 def _printable(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from alphadiana.redaction import HIDDEN, is_distinctive, scrub, secrets_in_address
+from alphadiana.redaction import HIDDEN, Redactor, is_distinctive, scrub, secrets_in_address
 
 VARIABLE = "ALPHADIANA_SECRETS"
 
@@ -48,30 +48,37 @@ def _is_secret(name: str, text: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and text != "{api_key}"
 
 
-def known_values(config: Any) -> set[str]:
-    """The secrets of this config and of the environment that are looked for inside other text."""
-    found = set()
-    for _, name, text in _strings([config, dict(os.environ)]):
+def known_values(config: Any) -> dict[str, str]:
+    """The secrets of this config and of the environment that are looked for inside other text,
+    each with its place."""
+    found = {}
+    for path, name, text in _strings({"config": config, "variable": dict(os.environ)}):
         flag, _, assigned = text.partition("=")
         if _is_secret(name, text):
-            found.add(text.strip())
+            found[text.strip()] = path
         elif text.startswith("-") and _is_secret(flag, assigned):
-            found.add(assigned)
+            found[assigned] = path
         elif _SECRET_ADDRESS.fullmatch(text):
             with suppress(ValueError):
-                found |= secrets_in_address(text)
-    return set(filter(is_distinctive, found))
+                parts = enumerate(sorted(secrets_in_address(text)))
+                found |= {part: f"{path}/{number}" for number, part in parts}
+    return {secret: path for secret, path in found.items() if is_distinctive(secret)}
+
+
+def redactor(stored_config: Any, run: str, *more: Any) -> Redactor:
+    """For the run in that folder. `more` are further settings that hold secrets."""
+    return Redactor(known_values([restore(stored_config, exported(run)), *more]))
 
 
 def separate(config: Any, *, keys_from: Any = None) -> tuple[Any, Secrets]:
     """The config without its secrets, and the values that held one."""
-    known = known_values([config, keys_from])
+    hide = Redactor(known_values([config, keys_from])).hide
     secrets, marks = {}, {}
     for path, name, text in _strings(config):
         mark = HIDDEN if _is_secret(name, text) else text
         if _SECRET_ADDRESS.fullmatch(mark):
             mark = re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).*", HIDDEN, mark)
-        if (mark := scrub(mark, known)) != text:
+        if (mark := hide(mark)) != text:
             secrets[path], marks[path] = text, mark
     return _replace(config, marks), secrets
 
@@ -97,7 +104,7 @@ def scrub_exported(text: str) -> str:
     values = [
         v for run in json.loads(os.environ.get(VARIABLE, "{}")).values() for v in run.values()
     ]
-    return scrub(text, known_values(values) | set(filter(is_distinctive, values)))
+    return scrub(text, {*known_values(values), *filter(is_distinctive, values)})
 
 
 def restore(config: Any, secrets: Secrets) -> Any:

@@ -1,18 +1,30 @@
 """The one path to a model: every call is sent, retried and metered here."""
 
 import asyncio
+import math
 import random
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from alphadiana.endpoint.config import REQUEST_TIMEOUT, ModelConfig
 from alphadiana.endpoint.faults import Fault
 from alphadiana.endpoint.meter import Meter
-from alphadiana.endpoint.outage import Outages, refusal
-from alphadiana.endpoint.request import Body, Dialect
+from alphadiana.endpoint.outage import LONG_SILENCE, Outages, refusal
+from alphadiana.endpoint.request import Body, Dialect, estimate_tokens, stated_context
+from alphadiana.endpoint.served import ServedModel
 from alphadiana.endpoint.server import Listener, Server, listed_context_length, new_http_session
 from alphadiana.endpoint.stream import Event, Reply, split_reasoning
-from alphadiana.errors import AttemptFailed, BudgetSpent, CutByOutage
+from alphadiana.errors import (
+    AttemptFailed,
+    BudgetSpent,
+    CutByOutage,
+    Halt,
+    MachineShort,
+    ProviderFailed,
+)
+from alphadiana.machine import MACHINE, NO_FILES
 from alphadiana.records import Step
 
 if TYPE_CHECKING:
@@ -22,6 +34,7 @@ OUTAGE_TIMEOUT = 600
 _FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.5, 30, 600
 _MOST_OUTAGES_PER_CALL = 5  # a request that keeps crashing the server must end some time
 _MOST_REWRITES = 120
+_TOO_FEW = re.compile(r"max_(completion_|output_)?tokens")
 
 
 class Endpoint:
@@ -29,9 +42,14 @@ class Endpoint:
     output limit and `stream`, and the config only fills in what it leaves out."""
 
     def __init__(
-        self, config: ModelConfig, *, outage_timeout: float = OUTAGE_TIMEOUT, impose: bool = True
+        self,
+        config: ModelConfig,
+        *,
+        outage_timeout: float = OUTAGE_TIMEOUT,
+        impose: bool = True,
+        served: ServedModel | None = None,
     ) -> None:
-        self.config, self._impose = config, impose
+        self.config, self._impose, self._served = config, impose, served or ServedModel()
         self.models: list[dict[str, Any]] = []
         self._http = new_http_session()
         self._servers = [Server(address, config, self._http) for address in config.addresses]
@@ -42,10 +60,11 @@ class Endpoint:
         """Raises Halt if the key is refused, or if no server comes up in `outage_timeout`."""
         try:
             await self._list_models()
+            listed = listed_context_length(self.models, self.config.model)
+            self._check_context(listed)
         except BaseException:
             await self.__aexit__()
             raise
-        listed = listed_context_length(self.models, self.config.model)
         self.dialect = Dialect(self.config, self.config.context_length or listed, self._impose)
         return self
 
@@ -74,6 +93,26 @@ class Endpoint:
         breaks after that is not tried again.
         """
         meter.begin_turn()
+        try:
+            reply = await self._try_until_answered(request, meter, listener, on_step)
+        except AttemptFailed as failure:
+            meter.note_failure(request, failure)
+            raise
+        except Halt as halt:
+            meter.halt = halt
+        if meter.halt:
+            raise meter.halt
+        meter.note_reply(request)
+        return reply
+
+    async def _try_until_answered(
+        self,
+        request: Body,
+        meter: Meter,
+        listener: Listener | None,
+        on_step: Callable[[Step], None],
+    ) -> Reply:
+        had_last_chance = False
         failures = outages = rewrites = 0
         ceiling, logprobs, heard = meter.tokens_left, meter.keep is not None, False
         this_call = object()
@@ -97,15 +136,22 @@ class Endpoint:
                 fault = caught
             else:
                 self.outages.succeeded(server)
+                accepted = (limit or 0) + (reply.step.input_tokens or 0)
+                server.largest_accepted = max(server.largest_accepted, accepted)
+                if reply.finish_reason == "length" and reply.step.output_tokens != limit:
+                    await self._look_at_context(server, meter)
                 return reply
 
             meter.clock.rewind(began)
+            if not fault.sent and NO_FILES.search(fault.cause):
+                raise MachineShort(str(fault))
             if fault.denies_account:
                 raise refusal(server, fault)
             if (rewrites := rewrites + 1) <= _MOST_REWRITES:
                 if not heard and self.dialect.learn(body, fault):
                     continue
                 if fault.overflows:
+                    await self._look_at_context(server, meter, stated_context(fault), body)
                     ceiling = self.dialect.smaller_limit(limit, fault) if limit else 0
                     if ceiling < 1 or meter.calls[-1].seen_tokens or heard:
                         raise BudgetSpent("context")
@@ -118,22 +164,47 @@ class Endpoint:
                     server, fault, this_call, last=last, for_good=meter.fails_for_good
                 ):
                     if (outages := outages + 1) > _MOST_OUTAGES_PER_CALL:
-                        raise AttemptFailed(f"the server went down under each try: {fault}")
+                        raise ProviderFailed(f"the server went down under each try: {fault}")
                     if heard:
                         raise CutByOutage(str(fault))
                     continue
+                is_own = not fault.is_endpoint_wide and (had_last_chance or not fault.passing)
+                if last and meter.fails_for_good and not (is_own or heard or had_last_chance):
+                    # The server has just answered a trial. If it fails this request once more,
+                    # the cause lies in the request.
+                    had_last_chance = True
+                    continue
                 if last:
-                    raise AttemptFailed(str(fault))
+                    raise (AttemptFailed if is_own and not heard else ProviderFailed)(str(fault))
                 backoff = min(_FIRST_BACKOFF * 2**failures, _LONGEST_BACKOFF)
                 failures += 1
                 asked = min(fault.wait, _LONGEST_RETRY_AFTER)
                 await asyncio.sleep(max(asked, backoff * random.uniform(0.5, 1)))
 
     async def check_timeout(self, meter: Meter) -> None:
-        """Raises CutByOutage if the attempt's time ran out because the server hangs."""
-        server, since = meter.server, meter.silent_since
-        if server and since and await self.outages.is_hung(server, since):
-            raise CutByOutage(f"the endpoint {server.name} stopped answering")
+        """Raises AttemptFailed if the attempt's time ran out because the server was silent."""
+        if not (meter.server and meter.silent_since and meter.clock.limit):
+            return
+        silence = MACHINE.now() - meter.silent_since
+        if await self.outages.is_hung(meter.server, meter.silent_since, meter.clock.limit):
+            raise CutByOutage(f"the endpoint {meter.server.name} stopped answering")
+        if silence > LONG_SILENCE and meter.calls[-1].seen_tokens:
+            raise ProviderFailed("the reply had stalled when the attempt's time ran out")
+
+    async def _look_at_context(
+        self, server: Server, meter: Meter, stated: int | None = None, body: Body | None = None
+    ) -> None:
+        """Raises Halt if a request ran out of room because the server's context has shrunk."""
+        with meter.clock.paused(), suppress(Fault):
+            listed = listed_context_length(await server.models(), self.config.model)
+            self._check_context(listed or stated)
+            if stated and body and estimate_tokens(body) < stated / 2:
+                # The prompt fits, so the server minds the output limit. Once it did not.
+                self._check_context(stated, earlier=max(stated, server.largest_accepted))
+
+    def _check_context(self, length: int | None, earlier: int = 0) -> None:
+        if self._impose and length and length < (self.config.context_length or math.inf):
+            self._served.check_context(length, earlier)
 
     async def _choose_server(self, meter: Meter) -> Server:
         if not (server := self.outages.pick(meter.server)):
@@ -170,6 +241,7 @@ class Endpoint:
             if error != "fault":
                 meter.add(call := reply.cost(meter.serial, error))
                 meter.silent_since = reply.heard_at if error else None
+                self._check_name(reply, meter)
                 reply.step = self._step(reply, meter, cut_short=bool(error))
                 on_step(reply.step)
                 if logprobs:
@@ -181,6 +253,12 @@ class Endpoint:
                 if limit and (call.output_tokens or 0) > limit + 8:
                     meter.notes.add("the server passed the output limit: see max_tokens_field")
         return reply
+
+    def _check_name(self, reply: Reply, meter: Meter) -> None:
+        try:
+            self._served.check_name(reply.model if self._impose else "")
+        except Halt as halt:
+            meter.halt = halt
 
     def _logprobs_for(self, body: Body, meter: Meter) -> "CallLogprobs | None":
         if not (meter.keep and body.get("logprobs")):
@@ -216,11 +294,24 @@ class Endpoint:
     async def _ask_for_one_token(self, server: Server) -> None:
         body = self.dialect.body({"messages": [{"role": "user", "content": "Hi"}]}, None, False)
         body[self.dialect.limit_field] = 1
-        await server.send(body, Reply(lambda entries: None), min(self.config.request_timeout, 60))
+        reply = Reply(lambda entries: None)
+        try:
+            await server.send(body, reply, min(self.config.request_timeout, 60))
+        except Fault as fault:
+            # A server that finds one token too few for a reply is there all the same.
+            if not (reply.finish_reason or (fault.status == 400 and _TOO_FEW.search(fault.cause))):
+                raise
 
     async def _list_models(self) -> None:
+        listings: dict[Server, list[dict[str, Any]]] = {}
+
+        def context(models: list[dict[str, Any]]) -> float:
+            return listed_context_length(models, self.config.model) or math.inf
+
         async def probe(server: Server) -> None:
-            self.models = await server.models() or self.models
+            listings[server] = await server.models()
+            # Of servers that differ, the one with the shortest context decides.
+            self.models = min(filter(None, listings.values()), key=context, default=[])
 
         while all(await asyncio.gather(*(self.outages.confirm(s, probe) for s in self._servers))):
             await self.outages.wait()

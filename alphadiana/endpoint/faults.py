@@ -17,6 +17,8 @@ _OVERFLOW = re.compile(
     r"|max_model_len|max_total_tokens",
     re.IGNORECASE,
 )
+_OVERLOAD = re.compile(r"overload|resource|capacity|rate.?limit|too many requests", re.IGNORECASE)
+_MODERATION = re.compile(r"moderat|flagged|content.(policy|filter)", re.IGNORECASE)
 
 
 class Fault(Exception):
@@ -46,6 +48,15 @@ class Fault(Exception):
     @property
     def passing(self) -> bool:
         return self.status is None or self.status in (408, 409, 425, 429) or self.status >= 500
+
+    @property
+    def is_endpoint_wide(self) -> bool:
+        """It says that the server is busy or locked, and nothing about this request."""
+        if self.status == 403:
+            return not _MODERATION.search(self.cause)
+        return self.status in (429, 503, 529) or (
+            self.passing and bool(_OVERLOAD.search(self.cause))
+        )
 
     @property
     def denies_account(self) -> bool:

@@ -1,19 +1,19 @@
 """Telling a server that is down from a request that fails, and waiting for it to come back."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from alphadiana.endpoint.faults import Fault
 from alphadiana.endpoint.server import Server
 from alphadiana.errors import Halt
+from alphadiana.machine import MACHINE
 
 Probe = Callable[[Server], Awaitable[object]]
 
 _LONGEST_PAUSE = 10
 _SUSPICIOUS_STREAK = 8  # this many calls failing alike on a server, with no success between them
-_SUSPICIOUS_SILENCE = 30
+LONG_SILENCE = 30
 
 
 class Outages:
@@ -51,7 +51,7 @@ class Outages:
     async def wait(self) -> Server:
         while not (server := self.pick()):
             since = max(since for since, _ in self._down.values())
-            if time.monotonic() - since > self._patience:
+            if MACHINE.now() - since > self._patience:
                 raise Halt(f"{self.problem}. Gave up after {self._patience:g} s.")
             await asyncio.sleep(0.1)
         return server
@@ -69,18 +69,26 @@ class Outages:
         if fault.passing and fault.status != 429 and await self.confirm(server, Server.models):
             return True
         locked_out = fault.status in (403, 404, 405) or 300 <= (fault.status or 0) < 400
-        doubtful = (for_good and fault.passing) or (locked_out and not self._has_succeeded)
+        doubtful = for_good or (locked_out and not self._has_succeeded)
         if (last and doubtful) or (is_streak and (last or len(self._servers) > 1)):
             return await self._fails_a_trial(server)
         return False
 
-    async def is_hung(self, server: Server, silent_since: float) -> bool:
-        """For a call that had heard nothing since that time when its attempt's clock ran out."""
-        is_streak = self._extend_streak(server, "silence", silent_since)
-        quiet = time.monotonic() - max(server.heard_at, silent_since)
-        if server in self._down or quiet > _SUSPICIOUS_SILENCE:
-            return await self._fails_a_trial(server)
-        return is_streak and server.heard_at <= silent_since and await self._fails_a_trial(server)
+    async def is_hung(self, server: Server, silent_since: float, patience: float) -> bool:
+        """Whether to blame the server for a call that had heard nothing since `silent_since` when
+        its attempt ran out of time. `patience` is the time that the attempt had."""
+        quiet, silence = (MACHINE.now() - t for t in (server.heard_at, silent_since))
+        if server not in self._down and min(quiet, silence) < min(patience / 4, LONG_SILENCE):
+            return False
+        waits: list[float] = []
+        while len(waits) < 2:
+            began = MACHINE.now()
+            if await self._fails_a_trial(server):
+                return True
+            waits.append(MACHINE.now() - began)
+            if waits[0] < 1:
+                return False
+        return waits[1] < waits[0] / 4  # it hung until a moment ago, and is not merely slow
 
     async def confirm(self, server: Server, probe: Probe) -> bool:
         """If `probe` fails, the server counts as down until it passes."""
@@ -93,7 +101,7 @@ class Outages:
         if fault and not fault.passing:
             raise refusal(server, fault)
         if fault and server not in self._down:
-            self._down[server] = (time.monotonic(), fault)
+            self._down[server] = (MACHINE.now(), fault)
             self._watchers.add(asyncio.create_task(self._watch(server, probe)))
         return fault is not None
 

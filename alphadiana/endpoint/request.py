@@ -73,7 +73,7 @@ class Dialect:
             return None
         if not self.context_length:
             return self.output_limit
-        room = self.context_length - _estimate_tokens(body)
+        room = self.context_length - estimate_tokens(body)
         # Near the edge a guess is too rough to cut a reply short by: the server decides.
         return min(self.output_limit, max(room, min(_SURE_ROOM, self.context_length)))
 
@@ -82,9 +82,7 @@ class Dialect:
         message = fault.cause
         if "exceeds the available context size" in message:  # llama.cpp counts only the prompt
             return 0
-        if stated := _CONTEXT.search(message):
-            self.context_length = int(stated[1])
-        context = self.context_length
+        context = self.context_length = stated_context(fault) or self.context_length
         if context and (prompt := _PROMPT.search(message)) and context - int(prompt[1]) < limit:
             return context - int(prompt[1])
         if context and limit >= context:
@@ -125,7 +123,12 @@ def default_output_limit(context_length: int | None) -> int:
     return max(context_length - PROMPT_ROOM, min(context_length, PROMPT_ROOM))
 
 
-def _estimate_tokens(body: Body) -> int:
+def stated_context(fault: Fault) -> int | None:
+    stated = _CONTEXT.search(fault.cause)
+    return int(stated[1]) if stated else None
+
+
+def estimate_tokens(body: Body) -> int:
     """At four bytes a token. An image is far cheaper than its bytes, and is left out."""
     size = len(msgspec.json.encode(body)) + 64
     for message in body.get("messages", ()):

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -15,6 +14,7 @@ from alphadiana.endpoint import faults
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.faults import Fault
 from alphadiana.endpoint.stream import Event, Reply
+from alphadiana.machine import MACHINE
 from alphadiana.redaction import public_address, secrets_in_address
 
 Listener = Callable[[list[Event]], Awaitable[None]]
@@ -41,6 +41,7 @@ class Server:
         self.name = public_address(address)
         self.in_flight: set[Reply] = set()
         self.heard_at = 0.0  # when any call last made progress
+        self.largest_accepted = 0  # prompt and output limit together
         given = {config.api_key, *secrets_in_address(address)}
         self._secrets = {secret for secret in given if len(secret) > 3}
         parts = urlsplit(address)
@@ -65,7 +66,7 @@ class Server:
             await self._receive(body, reply, silence, listener)
             if (events := reply.finish()) and listener:
                 await listener(events)
-            self.heard_at = time.monotonic()
+            self.heard_at = MACHINE.now()
         except Fault as fault:
             fault.hide(self._secrets)
             raise
@@ -84,8 +85,8 @@ class Server:
                     if events and listener:
                         await listener(events)
                     if reply.seen_tokens > seen or (reply.is_whole and data.strip()):
-                        self.heard_at = reply.heard_at = time.monotonic()
-                    elif time.monotonic() - reply.heard_at > silence and not reply.is_over:
+                        self.heard_at = reply.heard_at = MACHINE.now()
+                    elif MACHINE.now() - reply.heard_at > silence and not reply.is_over:
                         raise TimeoutError  # comments, padding and empty events are silence too
                     if reply.is_over and not response.content.is_eof():
                         await _wait_briefly(response)
@@ -94,7 +95,7 @@ class Server:
             raise Fault(_explain(error), sent=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             # After the finish reason only the usage is lost, and the reply is not bought twice.
-            if not reply.finish_reason:
+            if not reply.server_finish_reason:
                 stalled = isinstance(error, TimeoutError)
                 problem = f"no data for {silence:g} s" if stalled else _explain(error)
                 raise Fault(f"the reply broke off: {problem}") from None

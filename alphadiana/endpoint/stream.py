@@ -2,13 +2,14 @@
 
 import io
 import re
-import time
 from collections.abc import Callable
 
 import msgspec
 
 from alphadiana.endpoint import faults, wire
 from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.finish_reasons import meaning_of
+from alphadiana.machine import MACHINE
 from alphadiana.records import Call, Step, ToolCall
 
 MOST_EVENT_BYTES = 1 << 30
@@ -32,10 +33,11 @@ class Reply:
 
     def __init__(self, keep_logprobs: Callable[[list[wire.TokenLogprobs]], None]) -> None:
         self.tool_calls: list[ToolCall] = []
-        self.finish_reason: str | None = None
+        self.server_finish_reason = ""  # in the server's own word
+        self.model = ""  # as the server names it
         self.usage: wire.Usage | None = None
         self.step = Step("assistant")  # filled in by the endpoint, once the reply is over
-        self.heard_at = time.monotonic()  # of its last token, or of its start
+        self.heard_at = MACHINE.now()  # of its last token, or of its start
         self._keep_logprobs = keep_logprobs
         self._content, self._reasoning = io.StringIO(newline=""), io.StringIO(newline="")
         self._calls_by_index: dict[int | None, ToolCall] = {}
@@ -53,6 +55,11 @@ class Reply:
     @property
     def reasoning(self) -> str:
         return self._reasoning.getvalue()
+
+    @property
+    def finish_reason(self) -> str | None:
+        """`stop`, `tool_calls`, `length` or `content_filter`, if the server gave one of those."""
+        return meaning_of(self.server_finish_reason)
 
     @property
     def is_over(self) -> bool:
@@ -88,19 +95,30 @@ class Reply:
             self._add(*events[0])
         else:
             events = self._read_lines([rest])
-        if self._unfinished_event and not self.finish_reason:
-            raise Fault("the stream was cut, or holds an event that cannot be read")
-        if not self.finish_reason:
-            if not self._done:
-                raise Fault("the stream ended before the reply did")
-            if not (self.seen_tokens or (self.is_whole and self._has_choice)):
-                raise Fault("the server sent an empty reply")
         self._usage_is_final |= self._done
+        if problem := self._problem():
+            raise Fault(problem)
         return events
+
+    def _problem(self) -> str:
+        """Why what has arrived is not a reply that the model itself ended, if so."""
+        if self.server_finish_reason:
+            if not self.finish_reason:
+                return f"the server ended the reply with {self.server_finish_reason[:80]!r}"
+        elif self._unfinished_event:
+            return "the stream was cut, or holds an event that cannot be read"
+        elif not self.is_whole:
+            return "the stream ended without a finish reason"
+        # A model that chooses to say nothing still writes the token that ends its reply.
+        has_tokens = self.seen_tokens or (self._has_choice and self.cost(0).output_tokens)
+        if not has_tokens and self.finish_reason != "content_filter":
+            return "the server sent an empty reply"
+        return ""
 
     def cost(self, serial: int, error: str = "", *, refused: bool = False) -> Call:
         usage = self.usage or wire.Usage()
         inputs, outputs = usage.prompt_tokens, usage.completion_tokens
+        reason = self.server_finish_reason[:80]
         if refused and not self.seen_tokens and not outputs:
             return Call(serial, 0, 0, error=error)
         if inputs is not None and usage.total_tokens:
@@ -109,9 +127,9 @@ class Reply:
         inputs = inputs if inputs and inputs > 0 else None  # proxies fill in zeros
         if not self._usage_is_final or outputs is None or outputs < bool(self.seen_tokens):
             seen = max(self.seen_tokens, outputs or 0)
-            return Call(serial, inputs, None, seen, error=error)
+            return Call(serial, inputs, None, seen, error=error, finish_reason=reason)
         cached = usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens
-        return Call(serial, inputs, outputs, cached_tokens=cached or 0, error=error)
+        return Call(serial, inputs, outputs, 0, cached or 0, error, reason)
 
     def _read_lines(self, lines: list[bytes]) -> list[Event]:
         events = []
@@ -155,16 +173,15 @@ class Reply:
                 self._keep_logprobs(entries)
                 tokens = len(entries)
             self.seen_tokens += tokens
-            if choice.error or choice.finish_reason in ("abort", "error"):
-                chunk.error = chunk.error or choice.error or "the server gave up on the reply"
-            elif choice.finish_reason:
-                self.finish_reason = choice.finish_reason
+            if type(chunk.model) is str and chunk.model and (tokens or choice.finish_reason):
+                self.model = chunk.model  # events that only keep a stream open have stand-ins
+            self.server_finish_reason = choice.finish_reason or self.server_finish_reason
+            chunk.error = chunk.error or choice.error
         if chunk.usage:
             # Running totals replace each other; only one sent at the end is the whole count.
             self.usage = chunk.usage
-            self._usage_is_final = bool(self.finish_reason or self._done)
+            self._usage_is_final = bool(self.server_finish_reason or self._done)
         if chunk.error or chunk.object == "error":
-            self.finish_reason = None
             raise faults.from_error(chunk.error) if chunk.error else faults.from_body(payload)
 
     def _add_tool_call(self, part: wire.ToolCallDelta) -> None:

@@ -67,6 +67,7 @@ class Chunk(Struct, gc=False):
     usage: Usage | None = None
     error: Any = None
     object: str | None = None
+    model: Any = None
 
 
 _decode = msgspec.json.Decoder(Chunk, strict=False).decode

@@ -1,11 +1,10 @@
 """The `act` job: keeps its share of attempts in flight until its pool has no work left."""
 
 import asyncio
-import itertools
-import resource
 import signal
+import tempfile
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
@@ -14,24 +13,29 @@ import uvloop
 from alphadiana.config import secrets
 from alphadiana.config.stored import job_agent, job_config, job_sandbox, job_scorer
 from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.served import ServedModel
 from alphadiana.engine.attempt import Actor
-from alphadiana.engine.chains import Chain, remaining, share
+from alphadiana.engine.chains import Chain, Todo, remaining, share
 from alphadiana.engine.claims import Claim, Claims
+from alphadiana.engine.crash_watch import CrashWatch
 from alphadiana.engine.folder import History, RunFolder
 from alphadiana.engine.invocation import Invocation
 from alphadiana.engine.journal import Journal, unique_name
 from alphadiana.engine.leases import Heartbeat
 from alphadiana.engine.lookout import Lookout
+from alphadiana.engine.room import Room, raise_file_limit, slots_within_file_limit
 from alphadiana.errors import AlphaDianaError, Halt, HandOver, SetupError
+from alphadiana.harness.outcome import Outcome
+from alphadiana.machine import MACHINE
 from alphadiana.registry import tear_down
 
-_MOST_OUTAGES = 4  # under one sample, in one job
+_MOST_INTERRUPTIONS = 5  # of one sample, in one job
+_MOST_SAMPLES_GIVEN_UP = 3  # in a row, before the job takes no more
+_FIRST_PAUSE = 0.25  # seconds before an interrupted attempt is made again; it doubles
 
 
 def act(invocation: Invocation, pool: int, job: int) -> None:
-    with suppress(ValueError, OSError):  # a socket for each attempt in flight
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 1 << 16), most_files))
+    raise_file_limit()
     heartbeat = Heartbeat(invocation.roster, unique_name(), invocation.name, f"{pool}-{job}")
     try:
         # Checked after our presence is written: a newer invocation either sees us or is seen.
@@ -51,6 +55,8 @@ class Worker:
         self._actors = self._lookout.actors
         self._run_slots: dict[int, asyncio.Semaphore] = {}
         self._histories: dict[tuple[object, ...], History] = {}
+        self._crash_watches: dict[int, CrashWatch] = {}
+        self._given_up = 0
 
     async def run(self) -> None:
         loop, task, lookout = asyncio.get_running_loop(), asyncio.current_task(), self._lookout
@@ -103,11 +109,25 @@ class Worker:
                 jobs = 1 if self._pool.fixed_chunks else self._pool.jobs
                 own_cap = share(actor.config.max_concurrent, self._job, jobs)
                 self._run_slots[run] = asyncio.Semaphore(max(1, own_cap))
+                self._crash_watches[run] = CrashWatch(folder, actor.config, self._invocation)
             self._lookout.look()
             supply = iter(self._claims)
             async with asyncio.TaskGroup() as slots:
-                for _ in range(min(self._pool.slots[self._job], self._pool.pending)):
+                for _ in range(self._measure_room()):
                     slots.create_task(self._fill_slot(supply))
+
+    def _measure_room(self) -> int:
+        """Returns how many attempts may be in flight."""
+        actors = self._actors.values()
+        has_sandbox = any(actor.sandbox for actor in actors)
+        writes = has_sandbox or any(actor.config.memory.policy != "isolated" for actor in actors)
+        scratch = [Path(tempfile.gettempdir())] * writes
+        MACHINE.watch(scratch)
+        self._room = Room([actor.folder.path for actor in actors], scratch)
+        wanted = min(self._pool.slots[self._job], self._pool.pending)
+        if (slots := slots_within_file_limit(wanted, len(actors), has_sandbox)) < wanted:
+            self._lookout.remark = f"`ulimit -n` allows only {slots:,} attempts at once in a job"
+        return slots
 
     async def _open(
         self, run: int, folder: RunFolder, access: dict[str, str], stack: AsyncExitStack
@@ -120,7 +140,8 @@ class Worker:
         model = agent.Config.parse(config.agent.config | access)
         sandbox = endpoint = attend = None
         if model.addresses and (agent.needs_model or model.model):
-            endpoint = Endpoint(model, outage_timeout=config.outage_timeout)
+            served = ServedModel(folder.first_seen, config.harmless_changes)
+            endpoint = Endpoint(model, outage_timeout=config.outage_timeout, served=served)
             await stack.enter_async_context(endpoint)
         if config.sandbox:
             sandbox = job_sandbox(config, self._layout.hidden)
@@ -128,7 +149,7 @@ class Worker:
             if (scorer := job_scorer(config)).needs_sandbox:
                 scorer.sandbox, attend = sandbox, scorer.attend
         stack.push_async_callback(tear_down, agent)
-        keys = secrets.known_values([config.model_dump(), access])
+        keys = secrets.redactor(folder.manifest["config"], str(folder.path), access)
         count = partial(self._lookout.count, run)
         return Actor(folder, config, model, agent, endpoint, sandbox, journal, keys, count, attend)
 
@@ -144,27 +165,61 @@ class Worker:
 
     async def _run_chain(self, claim: Claim, chain: Chain) -> bool:
         """True if nothing is left of it."""
-        actor, memory = self._actors[chain.run], None
-        if actor.config.memory.policy == "frozen":
-            memory = actor.frozen_memory
-        elif chain.memory:
-            memory = actor.folder.packs.read(*chain.memory)
+        actor = self._actors[chain.run]
+        memory = actor.starting_memory(chain.memory)
         for todo in chain.samples:
-            for tries in itertools.count():
-                if claim.is_lost or not self._lookout.may_start(chain.run):
+            interruptions = 0
+            while True:
+                if not await self._wait_for_turn(claim, chain.run):
                     return False
-                end, memory = await actor.attempt(todo, memory)
-                self._lookout.time_limit.observe(end.wall_time_sec)
-                todo.attempt += 1
-                todo.failures += end.status == "failed"
-                if end.status == "completed" or todo.failures > actor.config.task_retries:
+                outcome, memory = await self._attempt(chain.run, todo, memory)
+                if outcome.status == "completed" or todo.failures > actor.config.task_retries:
                     break
-                if tries >= _MOST_OUTAGES + actor.config.task_retries:
-                    self._me.failed += 1  # it may be what brings the server down
-                    return False
-            self._me.completed += end.status == "completed"
-            self._me.failed += end.status == "failed"
+                if outcome.status == "interrupted":
+                    if (interruptions := interruptions + 1) == _MOST_INTERRUPTIONS:
+                        self._give_up(todo, actor.redactor.hide(outcome.error))
+                        return False
+                    await asyncio.sleep(_FIRST_PAUSE * 2**interruptions)
+            self._me.completed += outcome.status == "completed"
+            self._me.failed += outcome.status == "failed"
+            self._given_up = 0
         return True
+
+    async def _wait_for_turn(self, claim: Claim, run: int) -> bool:
+        """False if no attempt of this run is to start any more."""
+        while not claim.is_lost and self._lookout.may_start(run):
+            self._lookout.lack = self._room.lack()
+            if not (self._lookout.lack or self._crash_watches[run].is_in_doubt):
+                return True
+            await asyncio.sleep(0.1)
+        return False
+
+    async def _attempt(
+        self, run: int, todo: Todo, memory: bytes | None
+    ) -> tuple[Outcome, bytes | None]:
+        began, watch, end = MACHINE.now(), self._crash_watches[run], None
+        watch.begin()
+        self._room.in_flight += 1
+        try:
+            outcome, end, memory = await self._actors[run].attempt(todo, memory)
+        finally:
+            self._room.in_flight -= 1
+            if reason := watch.see(end):
+                self._lookout.halt_run(run, reason)
+        if outcome.blame == "machine":
+            self._room.shrink(began)
+        self._lookout.time_limit.observe(end.wall_time_sec)
+        todo.attempt += 1
+        todo.failures += outcome.status == "failed"
+        return outcome, memory
+
+    def _give_up(self, todo: Todo, error: str) -> None:
+        """The sample may itself be the cause, so the first few do not stop the others."""
+        reason = f"task {todo.task_id!r} was interrupted {_MOST_INTERRUPTIONS} times: {error}"
+        self._me.failed += 1
+        self._given_up += 1
+        self._invocation.halt("interruptions", reason)
+        self._lookout.draining |= self._given_up >= _MOST_SAMPLES_GIVEN_UP
 
     def _remaining(self, chunk: list[Chain], holders: list[str]) -> list[Chain]:
         left: list[Chain] = []

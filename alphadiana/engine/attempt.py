@@ -1,45 +1,35 @@
 """One attempt: a start record, the agent, and an end record however the agent ends."""
 
 import asyncio
-import concurrent.futures
 import dataclasses
 import hashlib
-import inspect
 import itertools
-import logging
-import threading
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from alphadiana.config.schema import Config
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
 from alphadiana.engine.chains import Todo
-from alphadiana.engine.ending import Outcome, write_end
+from alphadiana.engine.ending import write_end
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.journal import Journal
 from alphadiana.engine.memory import FROZEN_FILE, SNAPSHOT, Store
-from alphadiana.errors import AttemptFailed, BudgetSpent, CutByOutage, Halt, SetupError, StoreError
+from alphadiana.errors import AttemptFailed, DamagedFrame, Halt, MachineShort
 from alphadiana.harness.base import Agent, AgentResponse
+from alphadiana.harness.outcome import STOPS_THE_JOB, Evidence, Outcome, decide
 from alphadiana.harness.session import Session
-from alphadiana.records import (
-    Call,
-    End,
-    PublicTask,
-    Start,
-    Task,
-)
+from alphadiana.harness.solving import solve
+from alphadiana.machine import MACHINE
+from alphadiana.records import Attempt, Call, End, PublicTask, Start, Task
+from alphadiana.redaction import Redactor
 
 if TYPE_CHECKING:
     from alphadiana.sandboxes.base import Sandbox
     from alphadiana.sandboxes.box import Box
-
-_STOPS_THE_JOB = (Halt, SetupError, StoreError, asyncio.CancelledError)
-
-log = logging.getLogger(__name__)
 
 
 def sample_seed(seed: int | None, task_id: str, sample_id: int) -> int | None:
@@ -61,7 +51,7 @@ class Actor:
     endpoint: Endpoint | None
     sandbox: "Sandbox | None"
     journal: Journal
-    secrets: set[str]
+    redactor: Redactor
     on_call: Callable[[Call], None]
     attend: "Callable[[Task, Box], None] | None"  # of a scorer that grades what is in the sandbox
 
@@ -71,42 +61,65 @@ class Actor:
         self._code = self.folder.manifest["invocations"][-1]["code"][:12]
         self._instruction = self.folder.manifest["experiment"]["benchmark.config.instruction"]
 
-    async def attempt(self, todo: Todo, memory: bytes | None) -> tuple[End, bytes | None]:
-        """Returns its end record, and the snapshot that the next one in its chain starts from."""
+    async def attempt(self, todo: Todo, memory: bytes | None) -> tuple[Outcome, End, bytes | None]:
+        """Also returns its end record, and the snapshot that the next in its chain starts from."""
         task = self.folder.tasks[todo.task_id]
-        public, policy = self.folder.public_task(task), self.config.memory
-        store = None if policy.policy == "isolated" else await asyncio.to_thread(Store, memory)
+        public, session = self.folder.public_task(task), self._session(task, todo)
+        sample, meter = (todo.task_id, todo.sample_id, todo.attempt), session.meter
+        self.journal.open()
+        self.journal.write(Start(meter.serial, *sample, time.time(), self._code, meter.seed))
+        if self.config.memory.policy == "isolated":
+            seen = await solve(self.agent, public, session)
+        else:
+            seen = await self._solve_with_memory(public, session, memory)
+        if (outcome := decide(seen)).status == "interrupted":
+            session.files.pop(SNAPSHOT, None)
+        if not (meter.calls or self.agent.metered):
+            _charge_declared_usage(session, seen.response)
+        seconds, redactor = MACHINE.now() - session.began, self.redactor.sparing(task.reference)
+        end = write_end(self.journal, session, outcome, seconds, redactor)
+        if stop := seen.error(*STOPS_THE_JOB):
+            raise stop
+        return outcome, end, session.files.get(SNAPSHOT, memory)
+
+    async def _solve_with_memory(
+        self, task: PublicTask, session: Session, memory: bytes | None
+    ) -> Evidence:
+        store = None
         try:
-            session, began = self._session(task, todo, store), time.monotonic()
-            serial, seed = session.meter.serial, session.meter.seed
-            sample = (todo.task_id, todo.sample_id, todo.attempt)
-            self.journal.write(Start(serial, *sample, time.time(), self._code, seed))
-            stopped_by = None
-            try:
-                outcome = await self._outcome(public, session)
-            except _STOPS_THE_JOB as stop:
-                stopped_by = stop
-                outcome = Outcome("interrupted", error=str(stop) or "the job was stopped")
-            if store and policy.is_shared and outcome.status != "interrupted":
+            store = await asyncio.to_thread(Store, memory)
+            session.memory = store.path
+            seen = await solve(self.agent, task, session)
+            if self.config.memory.is_shared:
                 try:
-                    memory = session.files[SNAPSHOT] = store.snapshot()
-                except (AttemptFailed, OSError) as failure:
+                    session.files[SNAPSHOT] = store.snapshot()
+                except (AttemptFailed, FileNotFoundError, PermissionError) as failure:
                     session.meter.notes.add(f"its memory was not kept: {failure}")
-            if not (session.meter.calls or self.agent.metered):
-                _charge_declared_usage(session, outcome.response)
-            end = write_end(self.journal, session, outcome, time.monotonic() - began, self.secrets)
+        except OSError as error:
+            if not (store and seen.error(*STOPS_THE_JOB)):
+                seen = Evidence(session, raised=MachineShort(f"cannot copy the memory: {error}"))
         finally:
             if store:
                 store.discard()
-        if stopped_by:
-            raise stopped_by
-        return end, memory
+        return seen
+
+    def starting_memory(self, earlier: Attempt | None) -> bytes | None:
+        """The snapshot that a chain starts from, given the attempt that came before it."""
+        if self.config.memory.policy == "frozen":
+            return self._frozen_memory
+        if earlier is None:
+            return None
+        try:
+            return self.folder.file(earlier, SNAPSHOT)
+        except DamagedFrame as damage:
+            self.folder.discard(earlier, "interrupted", str(damage))
+            raise Halt(f"{damage}, so the attempt that left this memory is made again.") from None
 
     @cached_property
-    def frozen_memory(self) -> bytes:
+    def _frozen_memory(self) -> bytes:
         return (self.folder.path / FROZEN_FILE).read_bytes()
 
-    def _session(self, task: Task, todo: Todo, store: Store | None) -> Session:
+    def _session(self, task: Task, todo: Todo) -> Session:
         seed = sample_seed(self.model.seed, todo.task_id, todo.sample_id)
         serial, keep = next(self._serials), self.journal.keep
         meter = Meter(self.model, serial=serial, seed=seed, record=self._record, keep=keep)
@@ -121,45 +134,10 @@ class Actor:
             self._instruction,
             self.sandbox,
             task.environment,
-            store.path if store else None,
+            None,
             task if self.agent.sees_solutions else None,
             self.attend and partial(self.attend, task),
         )
-
-    async def _outcome(self, task: PublicTask, session: Session) -> Outcome:
-        try:
-            try:
-                async with session.meter.clock.running():
-                    response = await self._solve(task, session)
-            except BudgetSpent as spent:
-                last = session.last_message
-                response = AgentResponse(raw_output=last, finish_reason=spent.stop_reason)
-            finally:
-                await session.close()
-            if response.finish_reason == "timeout" and self.endpoint:
-                await self.endpoint.check_timeout(session.meter)
-        except _STOPS_THE_JOB:
-            raise
-        except CutByOutage as outage:
-            return Outcome("interrupted", error=str(outage))
-        except AttemptFailed as failure:
-            return Outcome("failed", error=str(failure))
-        except Exception as failure:
-            log.error("the agent raised an exception", exc_info=failure)
-            return Outcome("failed", error=f"{type(failure).__name__}: {failure}")
-        return Outcome("completed", response)
-
-    async def _solve(self, task: PublicTask, session: Session) -> AgentResponse:
-        try:
-            if inspect.iscoroutinefunction(self.agent.solve):
-                response = await self.agent.solve(task, session)
-            else:
-                response = await _in_thread(lambda: self.agent.solve(task, session))
-        except ExceptionGroup as group:
-            raise _most_telling(group) from group
-        if not isinstance(response, AgentResponse):
-            raise AttemptFailed(f"solve returned {type(response).__name__}, not an AgentResponse")
-        return response
 
     def _record(self, call: Call) -> None:
         self.journal.write(call)
@@ -173,29 +151,3 @@ def _charge_declared_usage(session: Session, response: AgentResponse) -> None:
         usage.get("prompt_tokens", usage.get("input_tokens")),
         usage.get("completion_tokens", usage.get("output_tokens")),
     )
-
-
-def _most_telling(error: BaseException) -> BaseException:
-    """An agent that uses a TaskGroup gets our exceptions wrapped in a group."""
-    if not isinstance(error, BaseExceptionGroup):
-        return error
-    errors = list(map(_most_telling, error.exceptions))
-    kinds = (_STOPS_THE_JOB, BudgetSpent, AttemptFailed)
-    return next((e for kind in kinds for e in errors if isinstance(e, kind)), errors[0])
-
-
-async def _in_thread(function: Callable[[], Any]) -> Any:
-    """A daemon thread of its own: one that never returns must not hold up a pool, or the exit."""
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def call() -> None:
-        try:
-            outcome.set_result(function())
-        except Exception as error:
-            outcome.set_exception(error)
-        except BaseException as error:
-            outcome.set_exception(AttemptFailed(f"the agent raised {error!r}"))
-
-    threading.Thread(target=call, daemon=True).start()
-    return await asyncio.wrap_future(outcome)

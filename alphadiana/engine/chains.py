@@ -7,11 +7,12 @@ memory every chain has one sample.
 from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from alphadiana.config.schema import Config
 from alphadiana.engine.folder import History
 from alphadiana.engine.memory import SNAPSHOT
-from alphadiana.records import Blob
+from alphadiana.records import Attempt
 
 MOST_CHUNKS = 1000
 
@@ -26,7 +27,7 @@ class Todo(Struct, array_like=True, gc=False):
 class Chain(Struct, array_like=True, gc=False):
     run: int
     samples: list[Todo]
-    memory: tuple[str, Blob] | None = None  # the writer and place of the snapshot to start from
+    memory: Attempt | None = None  # the one that left the snapshot to start from
 
 
 def all_chains(run: int, task_ids: Iterable[str], config: Config) -> Iterator[Chain]:
@@ -43,28 +44,29 @@ def remaining(
     chains: Iterable[Chain], history: History, config: Config, *, same_invocation: bool = False
 ) -> Iterator[Chain]:
     """The chains without what `history` settles. Failures in it use up `task_retries` only if they
-    happened in this invocation."""
+    happened in this invocation.
+
+    A sample starts from the snapshot of the last settled one before it in its chain. A chain is
+    therefore split where a settled sample follows one that is not, as when a record was lost.
+    """
     shared = config.memory.is_shared
     for chain in chains:
-        left, memory, latest = [], chain.memory, 0.0
+        left: list[Todo] = []
+        memory = chain.memory
         for todo in chain.samples:
             if not (tries := history.get((todo.task_id, todo.sample_id))):
                 left.append(todo)
                 continue
-            last = tries[-1]
-            if (
-                last.end
-                and last.end.files
-                and SNAPSHOT in last.end.files
-                and last.start.time > latest
-            ):
-                memory, latest = (last.writer, last.end.files[SNAPSHOT]), last.start.time
-            failures = todo.failures
+            last, failures = tries[-1], todo.failures
             if same_invocation:
                 failures += sum(attempt.status == "failed" for attempt in tries)
             gave_up = last.status == "failed" and (shared or failures > config.task_retries)
             if last.status != "completed" and not gave_up:
                 left.append(Todo(todo.task_id, todo.sample_id, last.start.attempt + 1, failures))
+            elif last.end and SNAPSHOT in (last.end.files or ()):
+                if left:
+                    yield Chain(chain.run, left, memory)
+                left, memory = [], replace(last, grades=())
         if left:
             yield Chain(chain.run, left, memory)
 

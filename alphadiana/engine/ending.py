@@ -1,19 +1,16 @@
 """An attempt's end record and transcript. Nothing that an agent returns can lose the attempt."""
 
 import dataclasses
-import json
-from dataclasses import dataclass, field
-from typing import Any, get_args
 
 import msgspec
 
 from alphadiana.engine.journal import Journal
 from alphadiana.harness.base import AgentResponse
+from alphadiana.harness.outcome import Outcome
 from alphadiana.harness.session import Session, step_of
-from alphadiana.records import End, ExecutionStatus, StopReason, Transcript, storable
-from alphadiana.redaction import HIDDEN, scrub
+from alphadiana.records import End, Transcript, storable
+from alphadiana.redaction import Redactor
 
-_STOP_REASONS = get_args(StopReason)
 _READ_FIELDS = {"answer", "raw_output", "trajectory", "token_usage", "finish_reason", "metadata"}
 _OTHER_FIELDS = [f.name for f in dataclasses.fields(AgentResponse) if f.name not in _READ_FIELDS]
 _LONGEST_ERROR = 2000
@@ -21,45 +18,34 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 _decode = msgspec.json.Decoder(Transcript).decode
 
 
-@dataclass
-class Outcome:
-    status: ExecutionStatus
-    response: AgentResponse = field(default_factory=AgentResponse)
-    error: str = ""
-
-
 def write_end(
-    journal: Journal, session: Session, outcome: Outcome, seconds: float, secrets: set[str]
+    journal: Journal, session: Session, outcome: Outcome, seconds: float, redactor: Redactor
 ) -> End:
-    meter, response = session.meter, outcome.response
-    transcript, encoded = _transcript(session, response)
-    for secret in secrets:
-        encoded = encoded.replace(json.dumps(secret)[1:-1].encode(), HIDDEN.encode())
+    meter = session.meter
+    transcript, encoded = _transcript(session, outcome.response)
+    if redactor.occurs_in(encoded):
+        encoded = _encode(redactor.hide_in(_decode(encoded)))
     files = {name: journal.keep(data) for name, data in session.files.items()}
+    is_last_message = transcript.message.strip() == session.last_message.strip()
     end = End(
-        meter.serial,
-        outcome.status,
-        round(seconds, 4),
-        journal.keep(encoded),  # last, so that a reader who finds it finds the rest
-        _stop_reason(session, response) if outcome.status == "completed" else None,
-        storable(scrub(outcome.error, secrets))[:_LONGEST_ERROR],
-        meter.entropy(),
-        sum(len(step.tool_calls) for step in transcript.trajectory),
-        sum(step.is_error for step in transcript.trajectory),
-        sorted(meter.notes) or None,
-        files or None,
-        meter.closed_a_thought,
-        meter.cut_without_tags and transcript.message.strip() == session.last_message.strip(),
+        serial=meter.serial,
+        status=outcome.status,
+        wall_time_sec=round(seconds, 4),
+        transcript=journal.keep(encoded),  # last, so that a reader who finds it finds the rest
+        stop_reason=outcome.stop_reason,
+        error=storable(redactor.hide(outcome.error))[:_LONGEST_ERROR],
+        entropy=meter.entropy(),
+        tool_calls=sum(len(step.tool_calls) for step in transcript.trajectory),
+        tool_errors=sum(step.is_error for step in transcript.trajectory),
+        notes=sorted(map(redactor.hide, meter.notes)) or None,
+        files=files or None,
+        closed_a_thought=meter.closed_a_thought,
+        cut_without_tags=meter.cut_without_tags and is_last_message,
+        crash=storable(redactor.hide(outcome.crash)),
+        calls=len(meter.calls),
     )
     journal.write(end)
     return end
-
-
-def _stop_reason(session: Session, response: AgentResponse) -> Any:
-    left = session.meter.tokens_left
-    if response.finish_reason == "length" and left is not None and left <= 0:
-        return "tokens"
-    return response.finish_reason if response.finish_reason in _STOP_REASONS else "stop"
 
 
 def _transcript(session: Session, response: AgentResponse) -> tuple[Transcript, bytes]:

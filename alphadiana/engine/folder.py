@@ -9,19 +9,21 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from alphadiana.engine.journal import Journal, PackReader, read_lines
+from alphadiana.engine.history import ATTACHMENTS, JournalReader
+from alphadiana.engine.invocation import WORK
+from alphadiana.engine.journal import Journal, PackReader
+from alphadiana.engine.leases import Roster
 from alphadiana.errors import StoreError
-from alphadiana.files import read_json, replacing
+from alphadiana.files import create_once, read_json, replacing
 from alphadiana.records import (
     FORMAT_VERSION,
     Attachment,
     Attempt,
-    Call,
+    Discard,
     End,
-    Grade,
+    ExecutionStatus,
     PublicTask,
     Sample,
-    Start,
     Task,
     Transcript,
     digest,
@@ -30,11 +32,8 @@ from alphadiana.records import (
 
 History = dict[Sample, list[Attempt]]
 
-_EVENTS: "msgspec.json.Decoder[Start | Call | End]" = msgspec.json.Decoder(Start | Call | End)
-_GRADES = msgspec.json.Decoder(Grade)
 _TASKS = msgspec.json.Decoder(Task)
 _TRANSCRIPTS = msgspec.json.Decoder(Transcript)
-_ATTACHMENTS = "attachments"
 
 
 class RunFolder:
@@ -45,7 +44,9 @@ class RunFolder:
         self.attempts_dir = path / "attempts"
         self.grades_dir = path / "grades"
         self.records_file = path.with_name(f"{path.name}.jsonl")
+        self.served_dir = path / "served"
         self.packs = PackReader(self.attempts_dir)
+        self.damage: list[str] = []
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -69,13 +70,16 @@ class RunFolder:
 
     def forget(self) -> None:
         """Read the manifest and the tasks again when they are next used."""
-        vars(self).pop("manifest", None)
-        vars(self).pop("tasks", None)
+        for name in ("manifest", "tasks", "roster"):
+            vars(self).pop(name, None)
 
     def write_tasks(self, tasks: Iterable[Task]) -> None:
         known = self.tasks.values() if self.tasks_file.exists() else ()
-        blobs = {a.sha256: a.blob for task in known for a in task.attachments}
-        pack = Journal(self.attempts_dir, _ATTACHMENTS)
+        file = self.attempts_dir / f"{ATTACHMENTS}.pack"
+        size = file.stat().st_size if file.exists() else 0  # what it has lost is stored again
+        kept = (a for task in known for a in task.attachments)
+        blobs = {a.sha256: a.blob for a in kept if a.blob and a.blob.offset + a.blob.size <= size}
+        pack = Journal(self.attempts_dir, ATTACHMENTS)
 
         def stored(attachment: Attachment) -> Attachment:
             if attachment.sha256 not in blobs:
@@ -89,23 +93,27 @@ class RunFolder:
             for t in tasks
         }
         pack.close()
-        with replacing(self.tasks_file, durable=True) as file:
-            file.write(msgspec.json.Encoder().encode_lines(self.tasks.values()))
+        with replacing(self.tasks_file, durable=True) as lines:
+            lines.write(msgspec.json.Encoder().encode_lines(self.tasks.values()))
 
     def public_task(self, task: Task) -> PublicTask:
         attachments = [
-            replace(a, data=self.packs.read(_ATTACHMENTS, a.blob), blob=None) if a.blob else a
+            replace(a, data=self.packs.read(ATTACHMENTS, a.blob), blob=None) if a.blob else a
             for a in task.attachments
         ]
         return PublicTask(task.task_id, task.problem, tuple(attachments))
 
     def history(self, *, grades: bool = True, writers: Iterable[str] | None = None) -> History:
-        """Every attempt at each sample, the latest last. A list's index is the attempt number."""
-        if writers is None:
-            writers = sorted(path.stem for path in self.attempts_dir.glob("*.jsonl"))
-        by_writer = {writer: self._attempts_of(writer) for writer in writers}
-        paths = self.grades_dir.glob("*.jsonl") if grades else ()
-        for grade in (grade for path in paths for grade in read_lines(path, _GRADES)):
+        """Every attempt at each sample, the latest last. A list's index is the attempt number.
+        What could not be read is then named in `damage`."""
+        reader = JournalReader(self.path)
+        by_writer = {
+            writer: reader.attempts(writer, is_alive=self._is_alive(writer))
+            for writer in (reader.writers() if writers is None else writers)
+        }
+        reader.apply_discards(by_writer)
+        self.damage = reader.damage
+        for grade in reader.grades() if grades else ():
             if attempt := by_writer.get(grade.writer, {}).get(grade.serial):
                 # A million copies of the same few texts would take hundreds of megabytes.
                 grade.writer, grade.reason = attempt.writer, sys.intern(grade.reason)
@@ -121,6 +129,30 @@ class RunFolder:
             if len(tries) > 1:
                 tries.sort(key=lambda attempt: (attempt.start.attempt, attempt.start.time))
         return history
+
+    def ends(self) -> Iterator[End]:
+        """The end records as they were written, without reading more than is asked for."""
+        reader = JournalReader(self.path)
+        return (end for writer in reader.writers() for end in reader.ends(writer))
+
+    def discard(self, attempt: Attempt, status: ExecutionStatus, error: str) -> None:
+        """Record that an attempt does not count after all. Its cost still does."""
+        journal = Journal(self.path / "discards")
+        journal.write(Discard(attempt.writer, attempt.start.serial, status, error))
+        journal.close()
+
+    def first_seen(self, name: str, value: Any) -> Any:
+        """The first value that any job of the run has given under this name."""
+        path = self.served_dir / f"{name}.json"
+        if not path.exists():
+            create_once(path, msgspec.json.encode(value))
+        return read_json(path)
+
+    @property
+    def served_model(self) -> str | None:
+        """As the endpoint's replies name it."""
+        path = self.served_dir / "model.json"
+        return str(read_json(path)) if path.exists() else None
 
     def in_order(self, history: History) -> Iterator[tuple[Task, int, Attempt, str]]:
         """Each attempt in the plan's order, with its task, its number and the fingerprint that a
@@ -146,28 +178,21 @@ class RunFolder:
         return self.packs.read(attempt.writer, blob[name]) if name in blob else None
 
     def stamp(self) -> str:
-        """Changes whenever the plan changes or anything is recorded."""
-        files = [*self.attempts_dir.glob("*.jsonl"), *self.grades_dir.glob("*.jsonl")]
-        sizes = {path.name: path.stat().st_size for path in files}
-        return digest([sizes, read_json(self.manifest_file)])
+        """Changes whenever the plan changes, anything is recorded, or a job ends."""
+        writers = JournalReader(self.path).writers()
+        alive = {f"{writer} is alive": 1 for writer in writers if self._is_alive(writer)}
+        kinds = ("attempts/*.jsonl", "attempts/*.lost", "grades/*.jsonl", "discards/*.jsonl")
+        sizes = {path.name: path.stat().st_size for kind in kinds for path in self.path.glob(kind)}
+        return digest([sizes | alive, read_json(self.manifest_file)])
 
-    def _attempts_of(self, writer: str) -> dict[int, Attempt]:
-        journal, pack = (self.attempts_dir / f"{writer}.{kind}" for kind in ("jsonl", "pack"))
-        attempts: dict[int, Attempt] = {}
-        for event in read_lines(journal, _EVENTS) if journal.exists() else ():
-            if isinstance(event, Start):
-                event.code = sys.intern(event.code)
-                attempts[event.serial] = Attempt(writer, event)
-            elif isinstance(event, Call):
-                attempts[event.serial].add(event)
-            else:
-                attempts[event.serial].end = event
-        # A power cut can keep an end record and lose the transcript, which is packed last.
-        packed = pack.stat().st_size if pack.exists() else 0
-        for attempt in attempts.values():
-            if attempt.end and attempt.end.transcript.offset + attempt.end.transcript.size > packed:
-                attempt.end = None
-        return attempts
+    @cached_property
+    def roster(self) -> Roster:
+        """The processes that work, or have lately worked, on the run or on its study."""
+        is_cell = (self.path.parent / "study.json").exists()
+        return Roster((self.path.parent if is_cell else self.path) / WORK)
+
+    def _is_alive(self, writer: str) -> bool:
+        return bool((job := self.roster.read(writer)) and job.is_alive)
 
 
 def find_runs(name: str | Path) -> list[RunFolder]:

@@ -1,17 +1,20 @@
 """The grade stage: give a verdict to each completed attempt that has none under this scorer."""
 
+import functools
 import gc
 import inspect
+import tempfile
 import zlib
 from collections import defaultdict
-
-import msgspec
+from pathlib import Path
 
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.grade_work import Grader, Work, wait_for
 from alphadiana.engine.grade_workers import Supervisor
-from alphadiana.engine.journal import Journal, read_lines
-from alphadiana.records import Grade, grade_fingerprint
+from alphadiana.engine.history import JournalReader
+from alphadiana.engine.journal import Journal
+from alphadiana.machine import MACHINE
+from alphadiana.records import grade_fingerprint
 from alphadiana.registry import tear_down
 from alphadiana.scorers.base import Scorer
 
@@ -33,31 +36,28 @@ def grade(folder: RunFolder, scorer: Scorer, shard: int, shards: int) -> None:
 
 def _pending(folder: RunFolder, shard: int, shards: int) -> list[Work]:
     """Reads one writer at a time, so that only what is to be graded stays in memory."""
-    graded: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
-    for path in folder.grades_dir.glob("*.jsonl"):
-        for record in read_lines(path, msgspec.json.Decoder(Grade)):
-            if record.correct is not None:
-                graded[record.writer].add((record.serial, record.fingerprint))
+    reader = JournalReader(folder.path)
+    graded: defaultdict[str, set[tuple[int, str, bool]]] = defaultdict(set)
+    for record in reader.grades():
+        if record.correct is not None:
+            graded[record.writer].add((record.serial, record.fingerprint, record.as_thought))
 
     scorer, tasks, pending = folder.manifest["fingerprints"]["grading"], folder.tasks, []
-    thinks = False
-    for writer in sorted(path.stem for path in folder.attempts_dir.glob("*.jsonl")):
+    # A verdict given before the run's first closed thought was recorded is given again.
+    thinks = functools.cache(lambda: any(end.closed_a_thought for end in folder.ends()))
+    for writer in reader.writers():
         done = graded.pop(writer, set())
         history = folder.history(grades=False, writers=[writer])
         for (task_id, sample_id), attempts in history.items():
-            thinks = thinks or any(each.end and each.end.closed_a_thought for each in attempts)
             if task_id not in tasks or (zlib.crc32(task_id.encode()) + sample_id) % shards != shard:
                 continue
             fingerprint = grade_fingerprint(scorer, tasks[task_id])
             for attempt in attempts:
-                if (
-                    attempt.status == "completed"
-                    and (attempt.start.serial, fingerprint) not in done
-                ):
-                    pending.append(Work(attempt, tasks[task_id], fingerprint))
+                if attempt.end and attempt.status == "completed":
+                    as_thought = attempt.end.cut_without_tags and thinks()
+                    if (attempt.start.serial, fingerprint, as_thought) not in done:
+                        pending.append(Work(attempt, tasks[task_id], fingerprint, as_thought))
         del history
-    for work in pending if thinks else ():
-        work.is_only_thought = bool(work.attempt.end and work.attempt.end.cut_without_tags)
     gc.freeze()  # a collection in a worker would otherwise copy every page of its parent
     return pending
 
@@ -65,10 +65,12 @@ def _pending(folder: RunFolder, shard: int, shards: int) -> list[Work]:
 async def _grade_concurrently(grader: Grader) -> None:
     import asyncio
 
+    MACHINE.watch([Path(tempfile.gettempdir())] * grader.scorer.needs_sandbox)
     scorer, journal, queue = grader.scorer, Journal(grader.folder.grades_dir), iter(grader.pending)
 
     async def consume() -> None:
         for work in queue:
+            grader.announce(work, journal)
             journal.write(await grader.grade_async(work))
 
     consumers = [asyncio.create_task(consume()) for _ in range(scorer.concurrency)]

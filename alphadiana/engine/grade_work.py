@@ -3,13 +3,19 @@
 import inspect
 import time
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from alphadiana.config import secrets
 from alphadiana.engine.folder import RunFolder
-from alphadiana.records import Attempt, Grade, Task, storable
+from alphadiana.engine.journal import Journal
+from alphadiana.errors import DamagedFrame
+from alphadiana.machine import MACHINE
+from alphadiana.records import Attempt, Grade, Task, Transcript, storable
+from alphadiana.redaction import HIDDEN, Redactor
 from alphadiana.scorers.base import Scorer, Submission, Verdict
 
 _LONGEST_REASON = 4000
@@ -40,6 +46,7 @@ class Work(Struct, gc=False):
             int(result.judge_input_tokens),
             int(result.judge_output_tokens),
             bool(result.judge_tokens_complete),
+            as_thought=self.is_only_thought,
         )
 
     def ungraded(self, reason: str) -> Grade:
@@ -58,24 +65,38 @@ class Grader:
     scorer: Scorer
     pending: list[Work]
 
+    def announce(self, work: Work, journal: Journal) -> None:
+        """Record that a judge is about to be paid, in case its verdict is never recorded."""
+        if self.scorer.calls_a_model:
+            begun = work.ungraded("the judge was asked, and its verdict has not arrived")
+            journal.write(replace(begun, is_pending=True, judge_tokens_complete=False))
+
     def grade(self, work: Work) -> Grade:
         try:
-            return work.record(wait_for(self._score(work)))
+            transcript = self.folder.transcript(work.attempt)
+            return self._checked(work, transcript, wait_for(self._score(work, transcript)))
         except (Exception, SystemExit) as error:
-            return work.raised(error)
+            return self._broken(work, error, work.raised(error))
 
     async def grade_async(self, work: Work) -> Grade:
         import asyncio
 
-        timeout = asyncio.timeout(self.scorer.deadline)
+        timeout, began = asyncio.timeout(self.scorer.deadline), MACHINE.now()
         try:
             async with timeout:
-                return work.record(await self._score(work))
+                transcript = self.folder.transcript(work.attempt)
+                grade = self._checked(work, transcript, await self._score(work, transcript))
         except (Exception, SystemExit) as error:
-            return work.overdue(self.scorer.deadline) if timeout.expired() else work.raised(error)
+            grade = work.overdue(self.scorer.deadline) if timeout.expired() else work.raised(error)
+            return self._broken(work, error, grade)
+        if grade.correct is False and self.scorer.needs_sandbox and (fault := _fault_since(began)):
+            return work.ungraded(f"the tests failed while {fault}")
+        return grade
 
-    def _score(self, work: Work) -> Any:
-        attempt, said = work.attempt, self.folder.transcript(work.attempt)
+    def _score(self, work: Work, transcript: Transcript) -> Any:
+        attempt, said = work.attempt, transcript
+        if transcript.marked and not self.scorer.calls_a_model:  # a judge must get no secret
+            said = self._redactor.restore(transcript)
         submission = Submission(
             "" if work.is_only_thought else said.message,
             (attempt.end and attempt.end.stop_reason) or "stop",
@@ -85,6 +106,34 @@ class Grader:
             partial(self.folder.file, attempt),
         )
         return self.scorer.score(work.task, submission)
+
+    def _checked(self, work: Work, transcript: Transcript, result: object) -> Grade:
+        grade = work.record(result)
+        if not transcript.marked:
+            return grade
+        if grade.correct is False and HIDDEN in (grade.answer or ""):
+            grade.correct, grade.reason = None, "the answer holds a secret that was taken out of it"
+        grade.answer = grade.answer and self._redactor.hide(grade.answer)
+        grade.reason = self._redactor.hide(grade.reason)
+        return grade
+
+    def _broken(self, work: Work, error: BaseException, grade: Grade) -> Grade:
+        if isinstance(error, DamagedFrame):
+            self.folder.discard(work.attempt, "interrupted", str(error))
+        grade.judge_tokens_complete = not self.scorer.calls_a_model
+        grade.reason = self._redactor.hide(grade.reason)
+        return grade
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return secrets.redactor(self.folder.manifest.get("config"), str(self.folder.path))
+
+
+def _fault_since(moment: float) -> str:
+    MACHINE.look()
+    if shortage := MACHINE.shortage_since(moment):
+        return f"the machine lacked room ({shortage})"
+    return "the job was suspended" * MACHINE.was_suspended_since(moment)
 
 
 def wait_for(result: Any) -> Any:

@@ -48,6 +48,7 @@ class Worker:
                 # Processes share a file's offset, and moving it is atomic.
                 while (place := os.lseek(counter, 1, os.SEEK_CUR) - 1) < len(grader.pending):
                     self._note[0] = place
+                    grader.announce(grader.pending[place], journal)
                     journal.write(grader.grade(grader.pending[place]))
                 self._note[0] = _NO_SAMPLE
                 journal.close()

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import msgspec
 import zstandard
 
-from alphadiana.errors import StoreError
+from alphadiana.errors import DamagedFrame, StoreError
 from alphadiana.records import Blob
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class AppendFile:
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
                 self._size = os.fstat(self._descriptor).st_size
-            written = os.write(self._descriptor, data)
+            written = 0
             while written < len(data):
                 written += os.write(self._descriptor, data[written:])
         except OSError as error:
@@ -74,6 +74,11 @@ class Journal:
         self._pack = AppendFile(folder / f"{self.writer}.pack")
         self._compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 
+    def open(self) -> None:
+        """Take both descriptors now, so that what has been paid for never waits for one."""
+        self._lines.append(b"")
+        self._pack.append(b"")
+
     def write(self, *records: Any) -> None:
         self._lines.append(b"".join([_encode(record) + b"\n" for record in records]))
 
@@ -90,16 +95,15 @@ class Journal:
         self._lines.close()
 
 
-def read_lines(path: Path, decoder: "msgspec.json.Decoder[T]") -> Iterator[T]:
+def read_lines(path: Path, decoder: "msgspec.json.Decoder[T]", damage: list[str]) -> Iterator[T]:
+    """A line that cannot be read is passed over, and named in `damage`."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:
                 yield decoder.decode(line)
-            except msgspec.DecodeError as error:
-                # A line with no end is torn, or still being written.
-                if line.endswith(b"\n") and lines.read(1):
-                    raise StoreError(f"{path} is damaged at line {number}: {error}") from error
-                return
+            except ValueError:
+                if line.endswith(b"\n"):  # a line with no end is torn, or still being written
+                    damage.append(f"{path.parent.name}/{path.name} is damaged at line {number}")
 
 
 class PackReader:
@@ -119,7 +123,10 @@ class PackReader:
                     self.close()
                 self._open[writer] = os.open(self._folder / f"{writer}.pack", os.O_RDONLY)
             return self._decompress(os.pread(self._open[writer], blob.size, blob.offset))
-        except (OSError, zstandard.ZstdError) as error:
+        except (zstandard.ZstdError, MemoryError):  # the latter if a frame's size is damaged
+            place = f"{self._folder.name}/{writer}.pack"
+            raise DamagedFrame(f"{place} is damaged at byte {blob.offset:,}") from None
+        except OSError as error:
             raise StoreError(f"cannot read {self._folder / writer}.pack: {error}") from error
 
     def close(self) -> None:

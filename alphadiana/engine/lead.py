@@ -9,6 +9,8 @@ from pathlib import Path
 from alphadiana.config import secrets
 from alphadiana.config.experiment import Experiment
 from alphadiana.engine import manifest, plan, slurm
+from alphadiana.engine.crash_watch import discard_crashes
+from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.invocation import REDOING, Invocation, Layout
 from alphadiana.engine.leases import BEAT_SECONDS, Heartbeat, Presence
 from alphadiana.engine.plan import Work
@@ -51,6 +53,8 @@ class Lead:
         for position, work in enumerate(self._works):
             folder = work.run.folder
             folder.forget()
+            if folder.manifest_file.exists():
+                _review(folder)
             if folder.manifest_file.exists() and folder.stamp() != work.stamp:
                 # Earlier jobs recorded more after the DAG was laid out.
                 history = folder.history(grades=False)
@@ -183,6 +187,16 @@ class Lead:
             print(
                 f"Earlier results are now in {path.rename(path.with_name(name))}", file=sys.stderr
             )
+
+
+def _review(folder: RunFolder) -> None:
+    """Settle what an earlier invocation may have left open."""
+    discard_crashes(folder)
+    if not any(end.status == "completed" for end in folder.ends()):
+        # Nothing binds the run to the model that was served then.
+        shutil.rmtree(folder.served_dir, ignore_errors=True)
+    elif context := folder.manifest.get("context_length"):
+        folder.first_seen("context", context)
 
 
 def _describe(presence: Presence) -> str:

@@ -20,6 +20,8 @@ class Lookout:
         self.draining = False  # nothing more is to start, here or in a successor
         self.hands_over = False  # a successor is to continue
         self.is_cancelled = False  # by a signal, which may have reached its server too
+        self.lack = self.remark = ""  # for the progress line: what holds attempts back
+        self._halted_runs: set[int] = set()
         self._invocation, self._scope, self._me = invocation, f"pool-{pool}", me
         self._spent_elsewhere = dict(enumerate(invocation.plan.tokens_spent))
         me.tokens_by_run = dict.fromkeys(invocation.plan.layout.pools[pool].runs, 0)
@@ -33,8 +35,9 @@ class Lookout:
         if budget and (spent := self._spent_elsewhere[run] + self._me.tokens_by_run[run]) >= budget:
             name = self.actors[run].folder.manifest["run_id"]
             reason = f"{name} has used {spent:,} tokens of its token_budget of {budget:,}."
-            self._invocation.halt(f"run-{run}", f"{reason} Raise it.")
-            self.draining |= len(self.actors) == 1
+            self.halt_run(run, f"{reason} Raise it.")
+        if run in self._halted_runs:
+            self.draining |= len(self._halted_runs) == len(self.actors)
             return False
         if self.time_limit.is_near and self._invocation.plan.layout.on_cluster:
             self.hands_over = True
@@ -53,6 +56,11 @@ class Lookout:
         if not self.is_cancelled:
             self._invocation.halt(self._scope, str(reason))
 
+    def halt_run(self, run: int, reason: str) -> None:
+        """Start no more attempts of one run, in any job. The other cells of a study go on."""
+        self._halted_runs.add(run)
+        self._invocation.halt(f"run-{run}", reason)
+
     def look(self, cancel: Callable[[], object] = lambda: None) -> None:
         """On each heartbeat, and so on its thread."""
         invocation, actors = self._invocation, dict(self.actors)
@@ -66,10 +74,12 @@ class Lookout:
         orphaned = not invocation.plan.layout.on_cluster and not (lead and lead.is_alive)
         if orphaned or invocation.is_halted(self._scope) or not invocation.is_current:
             self.draining = True
-        if endpoints := [actor.endpoint for actor in actors.values() if actor.endpoint]:
+        self._halted_runs |= {run for run in actors if invocation.is_halted(f"run-{run}")}
+        if actors:
+            endpoints = [actor.endpoint for actor in actors.values() if actor.endpoint]
             self._me.arriving_tokens = sum(endpoint.arriving_tokens for endpoint in endpoints)
-            problems = (endpoint.outages.problem for endpoint in endpoints)
-            self._me.activity = next((f"paused, {problem}" for problem in problems if problem), "")
+            outages = (f"paused, {e.outages.problem}" for e in endpoints if e.outages.problem)
+            self._me.activity = next(outages, self.lack or self.remark)
         if any(actor.config.token_budget for actor in actors.values()):
             others = self._other_jobs()
             for run in actors:

@@ -10,6 +10,7 @@ import polars as pl
 
 from alphadiana.analysis import tables
 from alphadiana.engine.folder import History, RunFolder
+from alphadiana.errors import DamagedFrame
 from alphadiana.files import replacing
 from alphadiana.records import (
     INT16_SCALE,
@@ -18,6 +19,7 @@ from alphadiana.records import (
     Grade,
     Step,
     Task,
+    Transcript,
 )
 
 
@@ -30,8 +32,9 @@ def merge(folder: RunFolder) -> None:
     # The history and the whole table together would not fit in 2 GB at a million attempts.
     parts = list(map(_compressed, tables.attempt_batches(folder, history)))
     del history
+    metadata = {"stamp": stamp, "damage": "\n".join(folder.damage)}
     with replacing(folder.path / tables.ATTEMPTS_FILE) as file:
-        pl.scan_parquet(parts).sink_parquet(file, metadata={"stamp": stamp})
+        pl.scan_parquet(parts).sink_parquet(file, metadata=metadata)
 
 
 def _compressed(batch: pl.DataFrame) -> bytes:
@@ -57,13 +60,19 @@ def _records(folder: RunFolder, history: History) -> Iterator[dict[str, Any]]:
         "int16_probability_scale": INT16_SCALE,
     }
     for task, number, attempt, fingerprint in folder.in_order(history):
-        yield _record(folder, task, attempt, number, attempt.grade(fingerprint)) | common
+        grade = attempt.grade(fingerprint) if attempt.status == "completed" else None
+        yield _record(folder, task, attempt, number, grade) | common
 
 
 def _record(
     folder: RunFolder, task: Task, attempt: Attempt, number: int, grade: Grade | None
 ) -> dict[str, Any]:
-    end, transcript = attempt.end, folder.transcript(attempt)
+    end = attempt.end
+    try:
+        transcript = folder.transcript(attempt)
+    except DamagedFrame as damage:
+        transcript = Transcript()
+        folder.damage.append(f"{damage}, in the transcript of task {task.task_id!r}")
     correct = grade.correct if grade else None
     steps = transcript.trajectory
     replies = [position for position, step in enumerate(steps) if step.call is not None]
@@ -94,13 +103,17 @@ def _record(
         "timestamp": datetime.fromtimestamp(attempt.start.time, UTC),
         "attempt": number,
         "execution_status": attempt.status,
+        "server_finish_reason": attempt.finish_reason or None,
         "seed": attempt.start.seed,
         "code": attempt.start.code,
         "logprobs_captured": bool(transcript.logprobs),
     }
-    if attempt.status != "completed":
+    if attempt.status in ("failed", "interrupted") or (end and end.error):
         error = end.error if end else "the job ended without an end record"
-        record["error"] = {"error": error, "error_type": attempt.status}
+        record["error"] = {
+            "error": error,
+            "error_type": (end and end.stop_reason) or attempt.status,
+        }
     return record
 
 

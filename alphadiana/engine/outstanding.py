@@ -24,7 +24,7 @@ class Outstanding:
         """Print the results, and return the exit status. `reasons` say why it stopped early."""
         runs, root = self.experiment.runs, self.experiment.root
         summaries = [read_json(run.folder.path / "summary.json") for run in runs]
-        unknown = [s["ungraded"] + s["failed"] + s["missing"] for s in summaries]
+        unknown = [summary["unknown"] for summary in summaries]
         lines = ["", describe(summaries)]
         if any(unknown):
             lines.append(f"Samples without a grade, which count against p_known: {sum(unknown):,}")
@@ -32,6 +32,8 @@ class Outstanding:
         print(*lines, "", f"Tables and report.html: {place}/", sep="\n", file=output, flush=True)
         if reasons:
             return fail("\n".join([f"the run stopped early: {reasons[0]}", *reasons[1:], RESUME]))
+        if empty := [s["run_id"] for s in summaries if s["unknown"] == s["requested"]]:
+            return fail(f"no sample of {', '.join(empty)} has a grade: see above.\n{RESUME}")
         if any(n and r.resolved.config.strict_report for n, r in zip(unknown, runs, strict=True)):
             return fail(f"strict_report: {sum(unknown):,} samples have no grade")
         return 0

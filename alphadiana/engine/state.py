@@ -5,22 +5,20 @@ from contextlib import suppress
 from typing import Any
 
 from alphadiana.engine.folder import RunFolder
-from alphadiana.engine.invocation import WORK
-from alphadiana.engine.leases import Presence, Roster
+from alphadiana.engine.leases import Presence
 from alphadiana.errors import ConfigError
 from alphadiana.files import read_json
 
 
 def live_processes(folder: RunFolder) -> list[Presence]:
-    root = folder.path.parent if folder.manifest["labels"] else folder.path
-    return [presence for presence in Roster(root / WORK) if presence.is_alive]
+    return [presence for presence in folder.roster if presence.is_alive]
 
 
 def current_summary(folder: RunFolder) -> dict[str, Any]:
     """summary.json, or if anything was recorded since, the same counts from the records."""
     stored = folder.path / "summary.json"
     if stored.exists() and (summary := read_json(stored))["stamp"] == folder.stamp():
-        return dict(summary)
+        return {"running": 0, **summary}
     from alphadiana.analysis.results import Results
 
     return Results(folder).summary

@@ -34,12 +34,9 @@ class Oracle(Agent):
         assert sandbox.sandbox
         async with sandbox.sandbox.open(sandbox) as box:
             outcome = await box.run(_program(whole, solution, box))
+            sandbox.note_exit(outcome)
         printed = (outcome.stdout + outcome.stderr).decode(errors="replace")
-        return AgentResponse(
-            raw_output=printed[-_KEPT_OUTPUT:],
-            finish_reason="agent_error" if outcome.status else "stop",
-            metadata={"exit_code": outcome.status},
-        )
+        return AgentResponse(raw_output=printed[-_KEPT_OUTPUT:])
 
 
 def _program(task: Task, solution: dict[str, Any], box: "Box") -> "Program":

@@ -1,10 +1,10 @@
-"""What all agents that are programs share: the sandbox, the gateway, the prompt and the verdict."""
+"""What all agents that are programs share: the sandbox, the gateway and the prompt."""
 
 import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.errors import AttemptFailed, BudgetSpent, ConfigError, Halt
 from alphadiana.harness.base import Agent, AgentResponse
+from alphadiana.harness.outcome import Evidence, decide
 from alphadiana.harness.proxies.tool_filter import Texts, ToolFilter, ToolFilterConfig
 from alphadiana.harness.session import Session
 from alphadiana.harness.skills import PACKAGED, Skill, content_hash
@@ -131,7 +132,10 @@ class SandboxedAgent(Agent):
                     self.annotate(session, box)
                     printed = box.printed
                 self._refuse_edits()
-                return self._verdict(outcome, gateway, session)
+                response = self._response(outcome, gateway, session)
+                if decide(Evidence(session, response)).status != "completed":
+                    box.before_end.clear()  # no use keeping work that will not be graded
+                return response
         except (BudgetSpent, asyncio.CancelledError) as ending:
             if not (reason := spent_budget(ending, session)):
                 raise
@@ -172,7 +176,10 @@ class SandboxedAgent(Agent):
         self.check()
         async with standalone_session(self.config) as session:
             session.sandbox = SandboxRegistry.create(DEFAULT_SANDBOX, {})
-            return await self.solve(task, session)
+            outcome = decide(Evidence(session, await self.solve(task, session)))
+        if outcome.status != "completed":
+            raise AttemptFailed(outcome.error)
+        return replace(outcome.response, finish_reason=outcome.stop_reason or "")
 
     def _prompt(self, task: PublicTask, launch: Launch) -> str:
         """Mounts the skills and attachments that it speaks of."""
@@ -198,30 +205,25 @@ class SandboxedAgent(Agent):
         parts = [self.config.system_prompt, task.problem, session.instruction, *sentences]
         return "\n\n".join(filter(None, parts))
 
-    def _verdict(self, outcome: "Outcome", gateway: "Gateway", session: Session) -> AgentResponse:
-        complaint = outcome.stderr.decode(errors="replace").strip()
-        session.metadata["exit_code"] = outcome.status
-        if complaint:
-            session.metadata["stderr"] = complaint[-4000:]
+    def _response(self, outcome: "Outcome", gateway: "Gateway", session: Session) -> AgentResponse:
+        ending = session.note_exit(outcome)
+        ending.hung_up = gateway.was_abandoned
+        if not (gateway.replies or gateway.overflowed) and (outcome.status or self.needs_model):
+            printed = outcome.stdout.decode(errors="replace").strip()
+            ending.lacks_reply = True
+            ending.stderr = "\n".join(filter(None, [ending.stderr or printed, gateway.refusal]))
         self._check_filter(gateway, session)
-        if limit := outcome.exceeded:
-            session.meter.notes.add(f"the agent was ended at the sandbox's {limit} limit")
-            return AgentResponse(raw_output=session.last_message, finish_reason="agent_error")
-        if gateway.setback:
-            raise gateway.setback
-        if outcome.status and gateway.was_abandoned:
-            raise AttemptFailed(f"{self.name} hung up on its last model call, and gave up")
-        if not gateway.replies and (outcome.status or self.needs_model):
-            cause = gateway.refusal or complaint or outcome.stdout.decode(errors="replace").strip()
-            raise AttemptFailed(
-                f"{self.name} exited with status {outcome.status} before any reply from the model"
-                + (f": {cause[-600:]}" if cause else "")
+        if outcome.exceeded:
+            session.meter.notes.add(
+                f"the agent was ended at the sandbox's {outcome.exceeded} limit"
             )
-        reason = "agent_error" if outcome.status else "stop"
-        if gateway.finish_reason == "length":
-            reason = "length"
+            return AgentResponse(raw_output=session.last_message)
         message = self.final_message(outcome.stdout, session)
-        return AgentResponse(raw_output=message, finish_reason=reason)
+        if gateway.overflowed:
+            return AgentResponse(
+                raw_output=message or session.last_message, finish_reason="context"
+            )
+        return AgentResponse(raw_output=message, finish_reason=gateway.finish_reason)
 
     def _check_filter(self, gateway: "Gateway", session: Session) -> None:
         if self.tool_filter and gateway.replies:

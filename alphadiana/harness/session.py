@@ -9,15 +9,29 @@ from typing import TYPE_CHECKING, Any
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.wire import text_of
 from alphadiana.errors import AttemptFailed
+from alphadiana.machine import MACHINE
 from alphadiana.records import Call, Step, Task, ToolCall
 
 if TYPE_CHECKING:
     from alphadiana.endpoint.client import Endpoint
     from alphadiana.endpoint.stream import Reply
     from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.sandboxes.box import Box
+    from alphadiana.sandboxes.box import Box, Outcome
 
 Message = dict[str, Any]
+
+
+@dataclass
+class ProgramExit:
+    """How an agent's program ended."""
+
+    status: int
+    stderr: str  # its end
+    has_printed: bool
+    exceeded: str = ""  # the sandbox limit at which we ended it
+    commands_killed: int = 0  # by us, at a limit
+    hung_up: bool = False  # on its last model call
+    lacks_reply: bool = False  # it got none, although it needs one or did not succeed
 
 
 @dataclass
@@ -37,6 +51,8 @@ class Session:
     trajectory: list[Step] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
+    exit: ProgramExit | None = None
+    began: float = field(default_factory=MACHINE.now)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     _conversation: list[Message] = field(default_factory=list)
     _calls_from_threads: "set[asyncio.Task[Any]] | None" = field(default_factory=set)
@@ -72,6 +88,22 @@ class Session:
             n if type(n) is int and n >= 0 else None for n in (input_tokens, output_tokens)
         )
         self.meter.add(Call(self.meter.serial, inputs, outputs))
+
+    def note_exit(self, outcome: "Outcome") -> ProgramExit:
+        """Call this while the program's files are still there, as they may have filled the disk."""
+        MACHINE.look()
+        stderr = outcome.stderr.decode(errors="replace").strip()
+        self.exit = ProgramExit(
+            outcome.status,
+            stderr,
+            bool(outcome.stdout.strip()),
+            outcome.exceeded,
+            outcome.commands_killed,
+        )
+        self.metadata["exit_code"] = outcome.status
+        if stderr:
+            self.metadata["stderr"] = stderr[-4000:]
+        return self.exit
 
     async def close(self) -> None:
         """A thread cannot be stopped, but its calls can, before the usage is read."""

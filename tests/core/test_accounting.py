@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from alphadiana.analysis.results import Results
@@ -13,7 +13,6 @@ from alphadiana.config.schema import Config
 from alphadiana.engine import chains
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.journal import Journal
-from alphadiana.errors import StoreError
 from alphadiana.files import write_json
 from alphadiana.records import Call, End, Grade, Start, Task, grade_fingerprint
 
@@ -135,12 +134,31 @@ def test_chunks_hold_every_chain_once_and_end_small(count, jobs, size):
     assert [chain for chunk in chains.fixed_chunks(work, size) for chain in chunk] == work
 
 
-def test_damage_inside_a_journal_is_an_error_and_a_lost_transcript_is_an_interruption(tmp_path):
+@settings(max_examples=60)
+@given(HISTORIES, st.data())
+def test_a_damaged_line_changes_one_attempt_at_most_and_is_reported(histories, data):
+    def attempts(folder):
+        tries = folder.history(grades=False).values()
+        return {attempt.start.serial: attempt for each in tries for attempt in each}
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = store(Path(scratch), histories)
+        before, journals = attempts(folder), sorted(folder.attempts_dir.glob("*.jsonl"))
+        assume(journals)
+        journal = data.draw(st.sampled_from(journals))
+        lines = journal.read_bytes().splitlines(keepends=True)
+        number = data.draw(st.integers(0, len(lines) - 1))
+        lines[number] = data.draw(st.sampled_from([b"\0" * 9, b"\xff", b"["])) + lines[number][9:]
+        journal.write_bytes(b"".join(lines))
+        after, summary = attempts(folder), Results(folder).summary
+    assert sum(attempt != after.get(serial) for serial, attempt in before.items()) == 1
+    assert f"attempts/{journal.name} is damaged at line {number + 1}" in summary["damage"]
+    assert not summary["cost"]["output_tokens"]["complete"]
+
+
+def test_a_transcript_lost_to_a_power_cut_is_an_interruption(tmp_path):
     attempt = {"status": "completed", "calls": [(1, 1, 0)], "grades": [], "writer": 0}
     folder = store(tmp_path, [[[attempt], [attempt]]])
-    pack, journal = (folder.attempts_dir / f"writer0.{kind}" for kind in ("pack", "jsonl"))
+    pack = folder.attempts_dir / "writer0.pack"
     pack.write_bytes(pack.read_bytes()[:-1])
     assert [tries[0].status for tries in folder.history().values()] == ["completed", "interrupted"]
-    journal.write_bytes(journal.read_bytes().replace(b'"call"', b"\0\0\0", 1))
-    with pytest.raises(StoreError, match=r"writer0\.jsonl is damaged at line 2"):
-        folder.history()

@@ -67,7 +67,68 @@ def test_a_hung_server_does_not_turn_the_run_into_timeouts(project, serve):
     settings = {"timeout": 1, "request_timeout": 2}
     config = experiment(server, sums(40), agent_config=settings, outage_timeout=1)
     assert "is down" in project.run(config, code=1)
-    assert project.summary()["incorrect"] < 8 and project.summary()["missing"] > 20
+    assert project.summary()["incorrect"] == 0 and project.summary()["missing"] > 20
+
+
+def test_a_server_that_hangs_for_a_while_costs_no_sample_and_a_slow_one_is_a_timeout(
+    project, serve
+):
+    wakes = threading.Event()
+
+    def hang(handler, text):
+        if text == "Hi":  # the trial, once the attempt's time has run out
+            threading.Timer(1.5, wakes.set).start()
+        wakes.wait(60)
+
+    project.run(experiment(serve(hang), sums(1), agent_config={"timeout": 1}))
+    assert [r["execution_status"] for r in project.records()] == ["interrupted", "completed"]
+    slow = serve(lambda handler, text: time.sleep(1.2))
+    project.run(experiment(slow, sums(1), agent_config={"timeout": 0.5}, run_id="slow"))
+    assert project.summary("slow")["stop_reasons"] == {"timeout": 1}
+
+
+@pytest.mark.parametrize("status", [403, 429, 500])
+def test_a_chain_outlasts_refusals_that_a_trial_slips_through(project, serve, status):
+    refusals = iter(range(1 if status == 500 else 3))
+
+    def refuse(handler, text):
+        return (
+            "Compute 1 " in text and next(refusals, None) is not None and handler.send(status, {})
+        )
+
+    settings = {"max_retries": 0}
+    project.run(experiment(serve(refuse), sums(3), agent_config=settings, memory="cross_task"))
+    assert project.summary()["correct"] == project.summary()["requested"] == 3
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_sample_of_a_chain_that_the_server_alone_refuses_is_not_retried(project, serve, status):
+    server = serve(lambda handler, text: "Compute 1 " in text and handler.send(status, {}))
+    config = experiment(server, sums(3), agent_config={"max_retries": 0}, memory="cross_task")
+    project.run(config), project.run(config)
+    assert [r["execution_status"] for r in project.records()] == [
+        "completed",
+        "failed",
+        "completed",
+    ]
+
+
+def test_an_early_report_fixes_no_verdict_on_a_cut_thought(project, serve):
+    may_close = threading.Event()
+
+    def think(handler, text):
+        if "Compute 1 " in text:
+            return may_close.wait(60) and handler.reply("Let me see.</think>\\boxed{101}")
+        return handler.reply("Perhaps \\boxed{100}, or else", "length")
+
+    process = project.start("alphadiana", "run", project.write(experiment(serve(think), sums(2))))
+    wait_until(lambda: any('"end"' in p.read_text() for p in project.folder().glob("attempts/*l")))
+    assert "still running" in project.alphadiana("report", "test")
+    assert [row["execution_status"] for row in project.table("latest_status")][1] == "running"
+    assert (project.summary()["correct"], project.summary()["failure_rate"]) == (1, 0)
+    may_close.set()
+    assert process.wait(60) == 0
+    assert [row["correct"] for row in project.table("latest_status")] == ["false", "true"]
 
 
 def test_one_broken_address_among_several_is_left_out(project, serve):

@@ -80,7 +80,8 @@ def test_a_plain_agent_is_metered_where_it_can_be_and_unknown_elsewhere(project,
     ]
     assert project.records()[0]["metadata"]["greeting"] == "hi"
     assert list(project.summary()["notes"].values()) == [1]
-    assert project.summary()["errors"] == {"ValueError: broken": 1}
+    (error,) = project.summary()["errors"]
+    assert 'mine.py", line 11, in solve' in error and error.endswith("\nValueError: broken")
 
 
 def test_each_memory_policy_carries_over_what_it_should(project):

@@ -5,14 +5,12 @@ import os
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections import Counter
-from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.drill import drill
+from tests import support
 from tests.support import experiment, require, sums, wait_until
 
 
@@ -56,13 +54,15 @@ def test_the_same_command_continues_after_a_signal(project, start_endpoint, comm
     process = start(project, command, config)
     wait_until(lambda: endpoint.ledger()["open"] == 4 and endpoint.ledger()["requests"] == 10)
     live = json.loads(project.alphadiana("status", "test", "--json"))
-    assert (live["live"], live["requested"], live["ungraded"], live["failed"]) == (True, 10, 6, 4)
+    assert (live["live"], live["requested"], live["ungraded"], live["running"]) == (True, 10, 6, 4)
     jobs = psutil.Process(process.pid).children(recursive=True)
     kill(process.pid, number)
     assert process.wait(timeout=60) != 0
     assert "Traceback" not in process.output.read_text()
     wait_until(lambda: not any(job.is_running() and job.status() != "zombie" for job in jobs), 20)
     assert "Not running" in project.alphadiana("status", "test")
+    dead = json.loads(project.alphadiana("status", "test", "--json"))
+    assert (live["failed"], dead["running"], dead["interrupted"]) == (0, 0, 4)
 
     getattr(project, command)(config | {"shards": 1})
     assert_only_calls_in_flight_were_repeated(project, endpoint, 10, 4)
@@ -100,10 +100,6 @@ def test_another_job_takes_over_from_one_that_was_killed(project, start_endpoint
     assert_only_calls_in_flight_were_repeated(project, endpoint, 160, 2)
 
 
-def test_a_short_drill_of_random_kills(project, start_endpoint):
-    assert drill(project, start_endpoint, kills=6, seed=1)["kills"] == 6
-
-
 def test_a_copied_run_continues(project, endpoint):
     config = experiment(endpoint, sums(2))
     project.run(config)
@@ -124,11 +120,9 @@ def test_torn_records_cost_only_their_own_attempt(project, endpoint):
 
 @pytest.fixture
 def small_disk():
-    with tempfile.TemporaryDirectory() as folder:
-        mount = ["mount", "-t", "tmpfs", "-o", "size=600k", "tmpfs", folder]
-        require(subprocess.run(mount, capture_output=True).returncode == 0, "the right to mount")
-        yield Path(folder)
-        subprocess.run(["umount", "--lazy", folder], check=True)
+    with support.small_disk("600k") as folder:
+        require(folder, "the right to mount")
+        yield folder
 
 
 def test_a_full_disk_stops_the_run_and_it_continues_with_more_room(

@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
-from alphadiana.errors import AttemptFailed, BudgetSpent, Halt
+from alphadiana.errors import AttemptFailed, BudgetSpent, Halt, ProviderFailed
 from alphadiana.harness.base import PublicTask
 from alphadiana.harness.registry import AgentRegistry
 from alphadiana.records import Blob
@@ -165,14 +165,21 @@ def test_a_rejected_key_stops_the_run_and_is_not_quoted():
 
 def test_a_proxy_with_nothing_behind_it_is_an_outage_and_bad_samples_are_not():
     dead = converse(lambda body: refusal("no upstream", 502), calls=9, max_retries=0)[0]
-    assert [type(outcome) for outcome in dead] == [AttemptFailed] * 7 + [Halt] * 2
+    assert [type(outcome) for outcome in dead] == [ProviderFailed] * 7 + [Halt] * 2
 
     def only_these_fail(body):
         return refusal("poison", 500) if body["messages"] == HELLO["messages"] else answer()
 
     assert {type(o) for o in converse(only_these_fail, calls=12, max_retries=0)[0]} == {
-        AttemptFailed
+        ProviderFailed
     }
+
+
+def test_a_server_that_lists_nothing_and_begins_to_refuse_our_limit_has_shrunk():
+    shrunk = refusal("This model's maximum context length is 4096 tokens.")
+    responses = iter([answer(), shrunk])
+    first, second = converse(lambda body: next(responses), calls=2, max_tokens=8000)[0]
+    assert first.step.content == "fine" and "now holds 4,096" in str(second)
 
 
 def test_an_ignored_output_limit_is_noted():

@@ -25,6 +25,9 @@ def event(delta=None, finish=None, **extra):
     )
 
 
+STOP = event(finish="stop")
+
+
 def usage(prompt, completion, total=None):
     total = total or prompt + completion
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": total}
@@ -90,11 +93,10 @@ def test_a_stream_cut_before_its_finish_reason_is_never_a_reply_and_never_free(d
     ("stream", "tokens"),
     [
         ([event({"content": "a"}, "stop", usage=usage(5, 7))], (5, 7)),  # on the last chunk
-        ([event({"content": "a"}, usage=usage(5, n)) for n in (1, 2)] + [DONE], (5, 2)),  # running
+        ([event({"content": "a"}, usage=usage(5, n)) for n in (1, 2)] + [STOP, DONE], (5, 2)),
         ([event({"content": "a"}, "stop"), event(usage=usage(5, 7, 112))], (5, 107)),  # reasoning
         ([event({"content": "a"}, "stop"), event(usage=usage(0, 0)), DONE], (None, None)),
         ([event({"content": "a"}, usage=usage(5, 1)), event(finish="stop")], (5, None)),  # cut late
-        ([event({"content": "a"}), DONE], (None, None)),  # no finish reason
         ([b'\n\n{"choices": [{"message": {"content": null}, "finish_reason": "length"}],'
           b'"usage": {"prompt_tokens": 5, "completion_tokens": 9}}'], (5, 9)),
         ([b'data: {"choices": [{"delta": {"content": "a"},\ndata: "finish_reason": "stop"}]}\n\n'],
@@ -119,6 +121,10 @@ def test_usage(stream, tokens):
             None,
         ),
         (DONE, None),
+        (event({"content": "a"}) + DONE, None),
+        (event({"content": "a"}, "insufficient_system_resource") + DONE, None),
+        (event({"content": ""}, "stop", usage=usage(5, 0)) + DONE, None),
+        (event({"content": ""}, "length") + DONE, None),
         (b'{"choices": []}', None),
         (b"<html>Welcome</html>", None),
     ],
@@ -127,6 +133,34 @@ def test_errors_under_http_200(stream, status):
     with pytest.raises(Fault) as caught:
         read(stream)
     assert caught.value.status == status
+
+
+@pytest.mark.parametrize(
+    ("word", "meaning"),
+    [
+        ("end_turn", "stop"),
+        ("MAX_TOKENS", "length"),
+        ("model_length", "length"),
+        ("content_filter: PROHIBITED_CONTENT", "content_filter"),
+        ("function_call", "tool_calls"),
+    ],
+)
+def test_the_servers_finish_reason_is_kept_beside_its_meaning(word, meaning):
+    reply = read(event({"content": "a"}, word), DONE)
+    assert (reply.finish_reason, reply.cost(0).finish_reason) == (meaning, word)
+
+
+def test_a_reply_with_no_text_is_the_models_own_if_it_has_a_token_or_was_filtered():
+    assert read(event(finish="stop", usage=usage(5, 1))).finish_reason == "stop"
+    assert read(event(finish="content_filter", usage=usage(5, 0))).finish_reason == "content_filter"
+
+
+def test_a_reply_that_the_server_gave_up_on_is_paid_for():
+    reply = Reply(lambda entries: None)
+    reply.feed(event({"content": "a"}, "overloaded") + event(usage=usage(5, 3)) + DONE)
+    with pytest.raises(Fault, match="'overloaded'"):
+        reply.finish()
+    assert reply.cost(0).output_tokens == 3
 
 
 def test_values_that_json_does_not_allow():

@@ -14,9 +14,11 @@ import uvloop
 
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.meter import Meter
-from alphadiana.errors import AlphaDianaError, BudgetSpent, SetupError
+from alphadiana.errors import AlphaDianaError, AttemptFailed, SetupError
+from alphadiana.harness.outcome import decide
 from alphadiana.harness.registry import AgentRegistry
 from alphadiana.harness.session import Session
+from alphadiana.harness.solving import solve
 from alphadiana.records import Blob, PublicTask
 from alphadiana.sandboxes.registry import SandboxRegistry
 from tests import support
@@ -70,14 +72,11 @@ async def attempt_async(
             endpoint = await stack.enter_async_context(Endpoint(agent.config))
         session = Session(meter, endpoint, sandbox=box, **more)
         result = SimpleNamespace(session=session, blocks=blocks, message="", error="")
-        try:
-            async with meter.clock.running():
-                response = await agent.solve(PublicTask("t", problem, tuple(files)), session)
-            result.status, result.message = response.finish_reason, response.raw_output
-        except BudgetSpent as spent:
-            result.status, result.message = spent.stop_reason, session.last_message
-        except AlphaDianaError as error:
-            result.status, result.error = type(error).__name__, str(error)
+        seen = await solve(agent, PublicTask("t", problem, tuple(files)), session)
+        result.outcome = outcome = decide(seen)
+        result.message, result.error = outcome.response.raw_output, outcome.error
+        error = seen.error(AlphaDianaError) or AttemptFailed()
+        result.status = outcome.stop_reason or type(error).__name__
     result.tokens = sum(call.output_tokens or 0 for call in meter.calls)
     await asyncio.sleep(0.02)
     assert asyncio.all_tasks() == {asyncio.current_task()}, "the attempt left something running"

@@ -28,8 +28,7 @@ from alphadiana.analysis.report.wording import (
     percent_range,
     setting,
 )
-
-_CAUSES = {"errors": "failed", "grading_errors": "ungraded", "notes": "note"}
+from alphadiana.analysis.text import CAUSES
 
 
 def run_page(run: Overview) -> Page:
@@ -149,7 +148,8 @@ def _tiles(run: Overview) -> list[Tile]:
     summary = run.summary
     interval, tokens = summary["p_known_interval"], summary["cost"]["output_tokens"]
     lacking = "tasks share a memory" if run.is_chain else "one task"
-    kinds = [f"{summary[k]:,} {k}" for k in ("failed", "ungraded", "missing") if summary[k]]
+    unknowns = ("running", "failed", "ungraded", "missing")
+    kinds = [f"{summary[kind]:,} {kind}" for kind in unknowns if summary[kind]]
     return [
         Tile(
             "Score",
@@ -189,7 +189,7 @@ def _causes(conditions: Conditions) -> Table:
     rows = [
         {"condition": name, "kind": kind, "samples": count, "cause": setting(cause)}
         for name, run in conditions.items()
-        for key, kind in _CAUSES.items()
+        for key, kind in CAUSES.items()
         for cause, count in run.summary[key].items()
     ]
     columns = [text(key.title(), key) for key in ("condition", "kind", "cause")]

@@ -30,7 +30,7 @@ def cost_statistics(
             replaced=amount.filter(is_replaced).sum(),
             known=is_known.sum(),
         ).row(0)
-        is_complete = known == len(attempts) and not counts["missing"]
+        is_complete = known == len(attempts) and counts["calls_complete"]
         at_least = total / counts["correct"] if counts["correct"] else None
         costs[name] = {
             "total_lower_bound": total,

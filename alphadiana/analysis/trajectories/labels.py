@@ -30,11 +30,13 @@ _COLUMNS |= {"position": int, "label": str, "quote": str}
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
-    """A line of labels/WRITER.jsonl: a call that a question cost, or its answer."""
+    """A line of labels/WRITER.jsonl: a call that a question cost, or its answer. `in_flight` is
+    1 before the judge is asked and -1 afterwards, so that a call that was cut off is known."""
 
     question: str
     call: Call | None = None
     labels: list[dict[str, Any]] | None = None
+    in_flight: int = 0
 
 
 def label(results: Results) -> dict[str, Any]:
@@ -57,8 +59,9 @@ class Labeller:
         folder = results.folder.path / "labels"
         self.journal = Journal(folder)
         decoder = msgspec.json.Decoder(Entry)
-        entries = [entry for file in folder.glob("*.jsonl") for entry in read_lines(file, decoder)]
+        entries = [e for file in folder.glob("*.jsonl") for e in read_lines(file, decoder, [])]
         self._calls = [entry.call for entry in entries if entry.call]
+        self._calls += [Call(0, None, None)] * sum(entry.in_flight for entry in entries)
         self._answers = {e.question: e.labels for e in entries if e.labels is not None}
         self._errors: Counter[str] = Counter()
         settings = judge.fixed(with_defaults=False)
@@ -98,6 +101,7 @@ class Labeller:
             self.journal.write(Entry(key, call))
 
         meter = Meter(self._judge, seed=self._judge.seed, record=record)
+        self.journal.write(Entry(key, in_flight=1))
         try:
             async with meter.clock.running():
                 reply = await endpoint.chat({"messages": question.messages}, meter)
@@ -106,6 +110,8 @@ class Labeller:
             self._errors[str(error)[:300]] += 1
         else:
             self.journal.write(Entry(key, labels=self._answers[key]))
+        finally:
+            self.journal.write(Entry(key, in_flight=-1))
 
     def _questions(self) -> Iterator[tuple[dict[str, Any], str, Question]]:
         config, room = self._config, self._config.max_characters

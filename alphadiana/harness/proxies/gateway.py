@@ -39,8 +39,7 @@ class Gateway(Front):
         super().__init__([{"id": config.model, "object": "model", "max_model_len": context}])
         self.replies = 0
         self.finish_reason = "stop"  # of the latest reply that was no side call's
-        # What ended the latest call. The agent may yet recover, by retrying or compacting.
-        self.setback: AttemptFailed | BudgetSpent | None = None
+        self.overflowed = False  # the latest call; the agent may yet recover by compacting
         self.was_abandoned = False  # the agent hung up on the latest call
         self._session, self._filter, self._merges_system = session, tool_filter, merges_system
         self._recorder = Recorder(session.trajectory, resumes=resumes)
@@ -83,18 +82,21 @@ class Gateway(Front):
         except Exception as error:
             self._note(error)
             return await relay.fail(error)
-        if isinstance(self.setback, AttemptFailed):
+        if self._failures and not self.overflowed:
             self._session.meter.notes.add("a model call failed, and the agent went on")
         self.replies += 1
-        self._failures, self.setback, self.was_abandoned = 0, None, False
+        self._failures, self.overflowed, self.was_abandoned = 0, False, False
         if body.get("tools") or not (reply.step.thread and self._has_seen_tools):
             self.finish_reason = reply.finish_reason or "stop"
         return await relay.finish(reply)
 
     async def _call(self, body: Body, relay: Relay) -> Reply:
         session = self._session
-        if self._ending.done() or session.endpoint is None:
-            raise AttemptFailed("the attempt is over, or no api_base is configured")
+        if self._ending.done():
+            raise AttemptFailed("the attempt is over")
+        if session.endpoint is None:
+            session.meter.note_failure(body, failure := AttemptFailed("no api_base is configured"))
+            raise failure
         offered = body.get("tools") or []
         if self._filter:
             body = self._filter.apply(body, is_side_call=self._has_seen_tools and not offered)
@@ -120,10 +122,10 @@ class Gateway(Front):
         self._failures += 1
         may_go_on = self._failures < _MOST_FAILURES_IN_A_ROW
         if isinstance(error, AttemptFailed):
-            self.setback = error
+            self.overflowed = False
             self.hold_clock(_LONGEST_BACKOFF)
         elif isinstance(error, BudgetSpent) and error.stop_reason == "context":
-            self.setback, self._overflows = error, self._overflows + 1
+            self.overflowed, self._overflows = True, self._overflows + 1
             may_go_on &= self._overflows < _MOST_OVERFLOWS
         else:
             may_go_on = False

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from alphadiana.endpoint.finish_reasons import meaning_of
 from alphadiana.endpoint.request import Body
 from alphadiana.endpoint.server import Listener
 from alphadiana.endpoint.stream import Event, Reply
@@ -104,6 +105,8 @@ class Relay:
             self._head |= {key: event[key] for key in self._head if event.get(key)}
             self._text_start = self._event([{"index": 0, "delta": 0}]).removesuffix(b"0}]}\n\n")
         choice = choices[0]
+        if reason := choice.get("finish_reason"):  # harnesses know only the usual words
+            choice["finish_reason"] = meaning_of(reason) or reason
         if not self._wants_logprobs:
             choice.pop("logprobs", None)
         if message := choice.pop("message", None):  # the server could not stream

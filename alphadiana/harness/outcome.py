@@ -1,0 +1,179 @@
+"""Deciding from the evidence how an attempt ended. `RULES` is the table in docs/protocol.md."""
+
+import asyncio
+import resource
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, get_args
+
+from alphadiana import machine
+from alphadiana.errors import (
+    AlphaDianaError,
+    AttemptFailed,
+    CutByOutage,
+    Halt,
+    MachineShort,
+    ProviderFailed,
+    SandboxBroke,
+    SetupError,
+    StoreError,
+)
+from alphadiana.harness import crashes
+from alphadiana.harness.base import AgentResponse
+from alphadiana.harness.session import ProgramExit, Session
+from alphadiana.machine import MACHINE
+from alphadiana.records import ExecutionStatus, StopReason
+
+STOPS_THE_JOB = (Halt, SetupError, StoreError, asyncio.CancelledError)
+
+_STOP_REASONS = get_args(StopReason)
+# A program's exit status after each signal that no fault of its own brings about.
+_KILLS = {128 + s: s.name for s in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)}
+_KILLS[128 + signal.SIGINT] = "SIGINT"
+_AMPLE_FILES = 4096  # a program that runs out of this many descriptors has leaked them
+_NO_PROGRAM = ProgramExit(status=0, stderr="", has_printed=True)
+
+
+@dataclass
+class Evidence:
+    """What was seen of an attempt. Each finding is a description, or empty if there is none."""
+
+    session: Session
+    response: AgentResponse = field(default_factory=AgentResponse)
+    raised: BaseException | None = None  # out of the agent's `solve`
+
+    @property
+    def exit(self) -> ProgramExit:
+        return self.session.exit or _NO_PROGRAM
+
+    def error(self, *kinds: type[BaseException]) -> BaseException | None:
+        """One that the agent raised, or that a model call raised and the agent passed over."""
+        errors = (self.raised, self.session.meter.failure)
+        return next((error for error in errors if isinstance(error, kinds)), None)
+
+    def error_text(self, *kinds: type[BaseException]) -> str:
+        error = self.error(*kinds)
+        return "" if error is None else str(error) or "the job was stopped"
+
+    @cached_property
+    def crash(self) -> str:
+        """The end of the traceback of an agent that crashed."""
+        if isinstance(self.raised, Exception) and not isinstance(self.raised, AlphaDianaError):
+            return crashes.traceback_of(self.raised)
+        ending = self.exit
+        has_crashed = ending.status and (ending.stderr or not ending.has_printed)
+        if ending.exceeded or not (has_crashed or ending.lacks_reply):
+            return ""
+        when = " before any reply from the model" * ending.lacks_reply
+        return crashes.end_of(ending.stderr, f"the agent exited with status {ending.status}{when}")
+
+    def shortage(self) -> str:
+        """What the machine ran out of."""
+        session = self.session
+        if short := self.error_text(MachineShort):
+            return short
+        if session.sandbox and (seen := MACHINE.shortage_since(session.began)):
+            return seen
+        said = self.crash or self.error_text(SandboxBroke)
+        signs = [machine.NO_DISK, machine.NO_RESOURCE]
+        if not session.exit or resource.getrlimit(resource.RLIMIT_NOFILE)[0] < _AMPLE_FILES:
+            signs.append(machine.NO_FILES)
+        if said and any(sign.search(said) for sign in signs):
+            return said
+        # An agent may meet a full disk, tidy up and go on, all between two looks at the disk.
+        if session.sandbox and MACHINE.has_less_space_than(session.sandbox.config.disk_mb << 20):
+            results = (step.content for step in session.trajectory if step.role == "tool")
+            for text in (self.exit.stderr, self.response.raw_output, *results):
+                if found := machine.NO_DISK.search(text):
+                    return f"the agent met a full disk ({found[0]})"
+        return ""
+
+    def outside_kill(self) -> str:
+        ending = self.exit
+        if ending.exceeded or ending.commands_killed:
+            return ""
+        if name := _KILLS.get(ending.status):
+            return f"the agent was killed by {name}, which AlphaDiana did not send"
+        if (self.crash or not ending.has_printed) and crashes.KILLED.search(
+            self.crash or ending.stderr
+        ):
+            return "a process of the agent was killed by a signal that AlphaDiana did not send"
+        return ""
+
+    def suspension(self) -> str:
+        """The clock leaves a suspension out, but the agent's own timers do not."""
+        gave_up = self.crash or self.exit.status or self.exit.hung_up
+        if gave_up and MACHINE.was_suspended_since(self.session.began):
+            return "the job was suspended, and the agent did not survive that"
+        return ""
+
+    def hang_up(self) -> str:
+        gave_up = self.exit.status and self.exit.hung_up
+        return "the agent hung up on its last model call, and gave up" if gave_up else ""
+
+
+class Rule(NamedTuple):
+    """`blame` is who ended the attempt:
+
+    job       the job was told to stop, or has to
+    machine   this machine, through a lack of room; fewer attempts then run at once
+    outside   something else that the sample had no part in
+    provider  the same, but it may be this sample's bad luck, so `task_retries` applies
+    sample    this sample's request, or the agent's code
+    agent     the agent, by finishing or by its own fault; only this is graded
+    """
+
+    blame: Literal["job", "machine", "outside", "provider", "sample", "agent"]
+    finding: Callable[[Evidence], Any]
+
+
+# The first rule that finds something decides.
+RULES = [
+    Rule("job", lambda seen: seen.error_text(*STOPS_THE_JOB)),
+    Rule("machine", Evidence.shortage),
+    Rule("outside", Evidence.outside_kill),
+    Rule("outside", lambda seen: seen.error_text(CutByOutage, SandboxBroke)),
+    Rule("agent", lambda seen: seen.exit.exceeded),
+    Rule("outside", Evidence.suspension),
+    Rule("provider", lambda seen: seen.error_text(ProviderFailed)),
+    Rule("sample", lambda seen: seen.error_text(AttemptFailed)),
+    Rule("provider", Evidence.hang_up),
+    Rule("sample", lambda seen: seen.error_text(AlphaDianaError)),
+    Rule("sample", lambda seen: (seen.raised or seen.exit.lacks_reply) and seen.crash),
+    Rule("agent", lambda seen: True),
+]
+
+
+@dataclass
+class Outcome:
+    status: ExecutionStatus
+    blame: str
+    response: AgentResponse = field(default_factory=AgentResponse)
+    stop_reason: StopReason | None = None
+    error: str = ""
+    crash: str = ""  # the same for crashes that are alike
+
+
+def decide(seen: Evidence) -> Outcome:
+    blame, finding = next((rule.blame, found) for rule in RULES if (found := rule.finding(seen)))
+    crash = crashes.signature(seen.crash) if blame == "agent" or finding == seen.crash else ""
+    if blame == "agent":
+        return Outcome("completed", blame, seen.response, _stop_reason(seen), seen.crash, crash)
+    # Under shared memory a failed sample is never made again, so only its own fault may fail it.
+    fails = blame == "sample" or (blame == "provider" and not seen.session.meter.fails_for_good)
+    if fails:
+        return Outcome("failed", blame, error=finding, crash=crash)
+    return Outcome("interrupted", blame, error=finding)
+
+
+def _stop_reason(seen: Evidence) -> Any:
+    reason, left = seen.response.finish_reason, seen.session.meter.tokens_left
+    if seen.exit.exceeded:
+        return "agent_error"
+    if reason == "length" and left is not None and left <= 0:
+        return "tokens"
+    if reason != "stop" and reason in _STOP_REASONS:
+        return reason
+    return "agent_error" if seen.exit.status else "stop"

@@ -1,0 +1,78 @@
+"""Running an agent on one task, and gathering the evidence of how that went."""
+
+import asyncio
+import concurrent.futures
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from alphadiana.errors import AlphaDianaError, AttemptFailed, BudgetSpent
+from alphadiana.harness.base import Agent, AgentResponse
+from alphadiana.harness.outcome import STOPS_THE_JOB, Evidence
+from alphadiana.harness.session import Session
+from alphadiana.records import PublicTask
+
+log = logging.getLogger(__name__)
+
+
+async def solve(agent: Agent, task: PublicTask, session: Session) -> Evidence:
+    """Raises nothing, not even a cancellation: the caller passes that on once it is recorded."""
+    try:
+        try:
+            async with session.meter.clock.running():
+                response = await _call(agent, task, session)
+        except BudgetSpent as spent:
+            last = session.last_message
+            response = AgentResponse(raw_output=last, finish_reason=spent.stop_reason)
+        finally:
+            await session.close()
+        if response.finish_reason == "timeout" and session.endpoint:
+            await session.endpoint.check_timeout(session.meter)
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        if isinstance(error, SystemExit):
+            return Evidence(session, raised=RuntimeError(f"the agent called {error!r}"))
+        if not isinstance(error, AlphaDianaError | asyncio.CancelledError):
+            log.error("the agent raised an exception", exc_info=error)
+        return Evidence(session, raised=error)
+    return Evidence(session, response)
+
+
+async def _call(agent: Agent, task: PublicTask, session: Session) -> AgentResponse:
+    try:
+        if inspect.iscoroutinefunction(agent.solve):
+            response = await agent.solve(task, session)
+        else:
+            response = await _in_thread(lambda: agent.solve(task, session))
+    except ExceptionGroup as group:
+        raise _most_telling(group) from group
+    if not isinstance(response, AgentResponse):
+        raise TypeError(f"solve returned {type(response).__name__}, not an AgentResponse")
+    return response
+
+
+def _most_telling(error: BaseException) -> BaseException:
+    """An agent that uses a TaskGroup gets our exceptions wrapped in a group."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    errors = list(map(_most_telling, error.exceptions))
+    kinds = (STOPS_THE_JOB, BudgetSpent, AttemptFailed)
+    return next((e for kind in kinds for e in errors if isinstance(e, kind)), errors[0])
+
+
+async def _in_thread(function: Callable[[], Any]) -> Any:
+    """A daemon thread of its own: one that never returns must not hold up a pool, or the exit."""
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    outcome.set_running_or_notify_cancel()
+
+    def call() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as error:
+            outcome.set_exception(RuntimeError(f"the agent raised {error!r}"))
+
+    threading.Thread(target=call, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

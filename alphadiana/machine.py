@@ -1,0 +1,117 @@
+"""What this machine does to the work on it: suspending it, and running out of room."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+_TICK_SECONDS = 0.1
+_SUSPENSION_SECONDS = 1  # a tick that is this late shows that the whole process stood still
+_FULL_BYTES = 1 << 20
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # it runs on while a laptop sleeps
+
+# How a program reports that the machine has run out of something.
+NO_DISK = re.compile(r"No space left on device|Disk quota exceeded|\bENOSPC\b|\bEDQUOT\b")
+NO_FILES = re.compile(r"[Tt]oo many open files|\bEMFILE\b")
+NO_RESOURCE = re.compile(
+    r"open files in system|\bENFILE\b|Cannot allocate memory|can't start new thread"
+    r"|fork: (retry: )?Resource temporarily unavailable"
+)
+
+
+class Machine:
+    """Once `watch` is called, a thread looks at the machine ten times a second."""
+
+    def __init__(self) -> None:
+        self.folders: list[Path] = []  # where sandboxes keep their files
+        self._lock = threading.Lock()
+        self._ticked_at: float | None = None
+        self._suspended_seconds = 0.0
+        self._suspended_at = self._short_at = float("-inf")
+        self._shortage = ""
+        self._memory_kills = 0
+
+    def watch(self, folders: list[Path]) -> None:
+        self.folders = list({*self.folders, *folders})
+        if self._ticked_at is None:
+            self._ticked_at, self._memory_kills = time.clock_gettime(_CLOCK), _memory_kills()
+            for look in (self.now, self.look):  # apart, since a disk can be slow to answer
+                threading.Thread(target=_repeat, args=[look], daemon=True).start()
+
+    def now(self) -> float:
+        """Seconds on a clock that stands still while this process is suspended."""
+        with self._lock:
+            now = time.clock_gettime(_CLOCK)
+            if self._ticked_at is not None:
+                if (gap := now - self._ticked_at) > _SUSPENSION_SECONDS:
+                    self._suspended_seconds += gap - _TICK_SECONDS
+                    self._suspended_at = now - self._suspended_seconds
+                self._ticked_at = now
+            return now - self._suspended_seconds
+
+    def look(self) -> None:
+        """Note a full disk, or a process that the kernel has killed for lack of memory."""
+        if not self.folders:
+            return
+        problem = next(filter(None, (lack_of_space(f, _FULL_BYTES) for f in self.folders)), "")
+        if (kills := _memory_kills()) > self._memory_kills:
+            self._memory_kills = kills
+            problem = "the machine ran out of memory, and the kernel killed a process"
+        if problem:
+            self._shortage, self._short_at = problem, self.now()
+
+    def shortage_since(self, moment: float) -> str:
+        return self._shortage if self._short_at >= moment else ""
+
+    def was_suspended_since(self, moment: float) -> bool:
+        self.now()
+        return self._suspended_at > moment
+
+    def has_less_space_than(self, size: int) -> bool:
+        return any(lack_of_space(folder, size, share=1) for folder in self.folders)
+
+
+MACHINE = Machine()
+
+
+def lack_of_space(folder: Path, needed_bytes: int, share: float = 0.05) -> str:
+    """Says so if less is free than `needed_bytes`, or on a small disk, than that `share` of it."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return ""
+    free = (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize
+    if disk.f_files and not disk.f_favail:
+        return f"No space left on device: the disk of {folder} can hold no more files"
+    if free < min(needed_bytes, disk.f_blocks * disk.f_frsize * share):
+        return f"No space left on device: the disk of {folder} is full"
+    return ""
+
+
+def _repeat(look: Callable[[], object]) -> None:
+    while True:
+        time.sleep(_TICK_SECONDS)
+        look()
+
+
+def _memory_kills() -> int:
+    with suppress(OSError):
+        if (path := _memory_events()) and (found := re.search(r"oom_kill (\d+)", path.read_text())):
+            return int(found[1])
+    return 0
+
+
+@cache
+def _memory_events() -> Path | None:
+    """The file that counts such kills in our control group, where other users' do not count."""
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.oom_control" if controllers else "memory.events"
+        for path in (Path(f"/sys/fs/cgroup/{controllers}{inner}/{name}") for inner in (group, "")):
+            if path.exists():
+                return path
+    return None
