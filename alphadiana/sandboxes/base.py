@@ -1,8 +1,9 @@
 """Where an agent's programs run. A Sandbox serves a whole job, and opens a Box per attempt."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -21,9 +22,17 @@ if TYPE_CHECKING:
 
 
 class SandboxConfig(Settings):
-    free = frozenset({"snapshot_mb"})
+    free = frozenset({"snapshot_mb", "pass_variables"})
 
     network: bool = Field(False, description="Let the agent reach more than the gateway.")
+    host_network: bool = Field(
+        False,
+        description="Where a task has a network, share this machine's, with its ports and its "
+        "local services, in place of a private one.",
+    )
+    pass_variables: list[str] = Field(
+        [], description="Environment variables that programs inherit, such as `https_proxy`."
+    )
     memory_mb: PositiveInt = Field(8192, description="Memory of all an attempt's processes.")
     disk_mb: PositiveInt = Field(4096, description="Size of all the files that an attempt writes.")
     processes: PositiveInt = Field(1024, description="Processes that an attempt may have at once.")
@@ -37,6 +46,8 @@ class Sandbox(Component):
     isolates: ClassVar[bool] = True
     # Results, references and the working directory. The engine sets it; no mount may expose them.
     hidden: Sequence[Path] = ()
+    # Undoes the work of a box whose constructor raises, as nobody gets that box to close it.
+    unless_built: ExitStack | None = None
 
     def install(self) -> Path:
         """Set it up in the cache folder, without root. Returns where."""
@@ -56,10 +67,22 @@ class Sandbox(Component):
     def new_box(self, session: "Session") -> "Box":
         raise NotImplementedError
 
+    def passed_variables(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in self.config.pass_variables if name in os.environ}
+
+    def needs_private_network(self, tasks: Iterable[Task]) -> bool:
+        return not self.config.host_network and any(
+            (task.environment or {}).get("network", self.config.network)
+            or (task.grading or {}).get("network")
+            for task in tasks
+        )
+
     @asynccontextmanager
     async def open(self, session: "Session") -> AsyncIterator["Box"]:
         """However the block is left, no process outlives it, and the workspace is kept."""
-        box = self.new_box(session)
+        with ExitStack() as self.unless_built:
+            box = self.new_box(session)
+            self.unless_built.pop_all()
         try:
             if session.on_open:
                 session.on_open(box)

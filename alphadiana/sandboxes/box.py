@@ -1,15 +1,19 @@
 """One attempt's sandbox. A kind of sandbox is a subclass with a `command`."""
 
 import asyncio
+import errno
 import shutil
+import signal
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import psutil
 
 from alphadiana import snapshots
 from alphadiana.errors import AttemptFailed
@@ -17,6 +21,7 @@ from alphadiana.paths import SHIPPED
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.link import Link, Output, error_output
 from alphadiana.sandboxes.mounts import Mount, covered
+from alphadiana.sandboxes.network import PrivateNetwork
 from alphadiana.sandboxes.python import portable_python
 from alphadiana.sandboxes.scratch import Scratch
 
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 KIT = "/opt/alphadiana/kit"
 GATEWAY_PORT = 47813  # where the sandbox has a network of its own; one that no task will want
 _LAUNCHER = Path(__file__).with_name("launcher.py")
+_COMMAND_KILLED = "a command was killed at the sandbox's memory_mb limit"
+_FILE_TOO_LARGE = 128 + signal.SIGXFSZ
 
 
 @dataclass
@@ -41,8 +48,8 @@ class Outcome:
     status: int
     stdout: bytes
     stderr: bytes  # its end
-    exceeded: str = ""  # the limit at which the whole sandbox was ended, such as "memory_mb"
-    commands_killed: int = 0  # processes that we killed at a limit while the program went on
+    exceeded: str = ""  # the limit that ended the program or made it fail, such as "memory_mb"
+    commands_killed: int = 0  # processes that we killed at a limit while the program ran
 
 
 class Box(ABC):
@@ -52,6 +59,8 @@ class Box(ABC):
     `home` and `workspace` are folders of this machine; `inside` says where programs see them.
     """
 
+    has_one_user = False  # whether files and processes can belong to nobody else
+
     def __init__(self, sandbox: Sandbox, session: "Session") -> None:
         self.sandbox, self.session = sandbox, session
         self.environment: dict[str, Any] = session.environment or {}
@@ -60,6 +69,8 @@ class Box(ABC):
         self.limits = sandbox.config.model_copy(update={n: self.environment[n] for n in names})
         self.workdir: str = self.environment.get("workdir") or "/workspace"
         self._scratch = Scratch()
+        if sandbox.unless_built:
+            sandbox.unless_built.callback(self._scratch.remove)
         self.root = self._scratch.path
         self.home, self.workspace, self.kit = map(self.new_folder, ("home", "workspace", "kit"))
         self.mounts = [
@@ -69,7 +80,7 @@ class Box(ABC):
         ]
         # Gets the socket behind `port`, before the first program starts.
         self.serve: Callable[[socket.socket], Awaitable[None]] | None = None
-        self.variables: dict[str, str] = {}  # for every program
+        self.variables = sandbox.passed_variables()  # for every program
         # Work in the live sandbox, off the attempt's clock: before the first program, and after
         # the last one of an attempt that will count.
         self.after_start: list[Callable[[], Awaitable[None]]] = []
@@ -79,7 +90,9 @@ class Box(ABC):
         self.collectors: list[Callable[[], None]] = [self.keep_workspace]
         self.printed = b""  # by the latest program, even if it was cancelled
         self._link = Link(self.kit)
-        self._exceeded = ""
+        self._network = PrivateNetwork()
+        self._exceeded = ""  # by the latest program
+        self._kills = 0
         self._is_ready = False
 
     @abstractmethod
@@ -89,7 +102,17 @@ class Box(ABC):
     @property
     def shares_network(self) -> bool:
         """Whether the sandbox's loopback is this machine's."""
-        return self.limits.network
+        return self.limits.network and self.limits.host_network
+
+    @property
+    def top_pid(self) -> int:
+        """The process from which all the programs descend."""
+        return self._link.pid
+
+    async def connect_network(self) -> None:
+        """For `after_start`, where `command` gives the sandbox an empty network namespace."""
+        if self.limits.network and not self.shares_network:
+            await self._network.connect(self._link.pid)
 
     def outer_environment(self) -> dict[str, str]:
         """The environment of `command`, which programs inherit unless the sandbox clears it."""
@@ -100,10 +123,16 @@ class Box(ABC):
         self.mounts += mounts
         return command
 
+    async def try_out(self) -> None:
+        """Raise AttemptFailed for a fault of this machine that every attempt would meet."""
+        return
+
     def keep_workspace(self) -> None:
         try:
             snapshot = snapshots.pack(self.workspace, self.limits.snapshot_mb << 20)
-        except (AttemptFailed, OSError, RecursionError):
+        except (AttemptFailed, OSError, RecursionError) as error:
+            if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+                raise
             self.session.meter.notes.add("the workspace was too large to keep: see snapshot_mb")
         else:
             self.session.files["workspace"] = snapshot
@@ -128,6 +157,11 @@ class Box(ABC):
         return [mount.source for mount in self.mounts if mount.source and mount.writable]
 
     @property
+    def memory_folders(self) -> list[Path]:
+        """Those whose files lie in memory."""
+        return []
+
+    @property
     def port(self) -> int:
         """Where programs find the gateway, on 127.0.0.1."""
         return int(self._host_listener.getsockname()[1]) if self.shares_network else GATEWAY_PORT
@@ -137,7 +171,7 @@ class Box(ABC):
         return socket.create_server(("127.0.0.1", 0))
 
     async def run(self, program: Program) -> Outcome:
-        """Raises AttemptFailed if the sandbox breaks. Cancelling it kills the program."""
+        """Raises SandboxBroke if the sandbox breaks. Cancelling it kills the program."""
         if not self._link.process:
             with self.session.meter.clock.paused():
                 await self._start()
@@ -145,35 +179,58 @@ class Box(ABC):
         environment |= self.variables | program.environment
         argv, path = list(program.argv), list(program.path)
         description = (argv, environment, path, self.workdir, self.limits.disk_mb << 20)
-        stdout = Output(self.limits.output_mb << 20, lambda: self.stop("output_mb"))
-        stderr = error_output()
+        self._exceeded, earlier_kills = "", self.memory_kills()
+        status = 0
         try:
-            status = await self._link.run(description, program.stdin, stdout, stderr)
-        except AttemptFailed:
-            if not self._exceeded:
-                raise
-            status = 137
+            status, complaint = await self._run(description, program.stdin)
+            self._network.check()
         finally:
-            self.printed, complaint = stdout.close(), stderr.close()
-        return Outcome(status, self.printed, complaint, self._exceeded)
+            kills = max(0, self.memory_kills() - earlier_kills)
+            if status == _FILE_TOO_LARGE or (status and kills):
+                self._exceeded = self._exceeded or ("memory_mb" if kills else "disk_mb")
+            elif kills:
+                self.session.meter.notes.add(_COMMAND_KILLED)
+        return Outcome(status, self.printed, complaint, self._exceeded, kills)
 
     def stop(self, limit: str) -> None:
-        self._exceeded = self._exceeded or limit
-        self._link.hang_up()
+        """End every program. The sandbox stays, so that what they did can still be graded."""
+        if not self._exceeded:
+            self._exceeded = limit
+            self._link.kill_all()
+
+    def kill_for_memory(self, process: psutil.Process) -> None:
+        with suppress(psutil.Error):  # it has ended, or is a daemon's, which has the same limit
+            process.kill()
+            self._kills += 1
+
+    def memory_kills(self) -> int:
+        """How many processes have died of `memory_mb` so far."""
+        return self._kills
 
     async def finish(self, *, cut_short: bool) -> None:
         self.cut_short = cut_short or bool(self._exceeded)
+        self.sandbox.watchdog.count_disk_anew(self)  # tests need room, whatever the agent took
         with self.session.meter.clock.paused():
             for work in self.before_end if self._is_ready else ():
                 await work()
 
     async def close(self) -> None:
         """Runs to its end even if it is cancelled."""
-        closing = asyncio.create_task(self._close())
+        ending = asyncio.create_task(self._close())
         try:
-            await asyncio.shield(closing)
+            await asyncio.shield(ending)
         finally:
-            await closing
+            await ending
+
+    async def _run(self, description: tuple[object, ...], stdin: bytes) -> tuple[int, bytes]:
+        """Returns the program's status and the end of its standard error."""
+        stdout = Output(self.limits.output_mb << 20, lambda: self.stop("output_mb"))
+        try:
+            with closing(stdout), closing(error_output()) as stderr:
+                status = await self._link.run(description, stdin, stdout, stderr)
+        finally:
+            self.printed = bytes(stdout.data)
+        return status, bytes(stderr.data)
 
     async def _start(self) -> None:
         shutil.copyfile(_LAUNCHER, self.kit / "launcher.py")
@@ -184,8 +241,7 @@ class Box(ABC):
         hidden = [*self.sandbox.hidden, SHIPPED / "config"]  # the examples have references too
         command = self.command(launcher, covered(self.mounts, hidden, empty))
         listener = await self._link.start(command, self.outer_environment())
-        assert self._link.process
-        self.sandbox.watchdog.watch(self, self._link.process.pid)
+        self.sandbox.watchdog.watch(self, self.top_pid)
         if self.serve:
             await self.serve(listener or self._host_listener)
         for work in self.after_start:
@@ -194,8 +250,11 @@ class Box(ABC):
 
     async def _close(self) -> None:
         self.sandbox.watchdog.forget(self)
-        await self._link.end()
-        await asyncio.to_thread(self._collect_and_remove)
+        try:
+            await self._link.end()
+            await self._network.end()
+        finally:
+            await asyncio.to_thread(self._collect_and_remove)
 
     def _collect_and_remove(self) -> None:
         try:

@@ -4,15 +4,23 @@ import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from alphadiana.conda import conda_env
 from alphadiana.errors import SetupError
 from alphadiana.paths import cache_dir
+from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.box import KIT, Box
 from alphadiana.sandboxes.mounts import Mount, as_is
-from alphadiana.sandboxes.python import INTERPRETER, library_folders, write_agent_python
+from alphadiana.sandboxes.network import resolver_settings
+from alphadiana.sandboxes.python import (
+    INTERPRETER,
+    agent_packages,
+    library_folders,
+    write_agent_python,
+)
+from alphadiana.sandboxes.trial import try_out
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session
@@ -39,6 +47,8 @@ _ALTERNATIVES = (
 
 
 class BubblewrapBox(Box):
+    has_one_user = True
+
     def __init__(self, sandbox: Sandbox, session: "Session") -> None:
         super().__init__(sandbox, session)
         self.mounts += write_agent_python(self.kit, KIT)
@@ -51,6 +61,10 @@ class BubblewrapBox(Box):
         self.mounts += [*_system()[1], *map(as_is, library_folders())]
         if self.limits.network:
             self.mounts += [as_is(path) for path in map(Path, _FOR_NETWORK) if path.exists()]
+            if not self.shares_network:
+                (self.root / "resolv.conf").write_text(resolver_settings())
+                self.mount(self.root / "resolv.conf", "/etc/resolv.conf")
+        self.after_start.append(self.connect_network)
 
     def launcher_python(self) -> list[str]:
         return [str(INTERPRETER)]
@@ -64,7 +78,7 @@ class BubblewrapBox(Box):
 
     def command(self, launcher: list[str], mounts: list[Mount]) -> list[str]:
         words = [find_bwrap(), *_ISOLATION, *_system()[0]]
-        words += ["--share-net"] * self.limits.network
+        words += ["--share-net"] * self.shares_network
         for mount in mounts:
             words += _mount_words(mount)
         for target in ("/", "/dev", *(mount.target for mount in mounts if not mount.source)):
@@ -79,6 +93,7 @@ class Bubblewrap(Sandbox):
         return conda_env(self.name, [self.name])
 
     def check(self) -> None:
+        agent_packages()
         links, mounts = _system()
         words = [word for mount in mounts for word in _mount_words(mount)]
         command = [find_bwrap(), *_ISOLATION, *links, *words, "/bin/sh", "-c", ":"]
@@ -88,6 +103,12 @@ class Bubblewrap(Sandbox):
                 f"bubblewrap does not work here ({trial.stderr.strip()}). It needs unprivileged "
                 f"user namespaces, which some systems and most containers forbid. {_ALTERNATIVES}"
             )
+
+    def prepare(self, tasks: list[Task]) -> dict[str, Any]:
+        prepared = super().prepare(tasks)
+        if self.needs_private_network(tasks):
+            try_out(self, {"network": True})
+        return prepared
 
     def new_box(self, session: "Session") -> Box:
         return BubblewrapBox(self, session)

@@ -8,6 +8,7 @@ what loads in no time.
     to the owner     b"L" with the listening socket, if any; then one byte per program: its status
     from the owner   b"R" with four descriptors: the program's description, stdin, stdout, stderr
                      b"K" to kill the running program's process group
+                     b"A" to kill every process in the sandbox, where it has processes of its own
 """
 
 import _signal  # type: ignore[import-not-found, unused-ignore]
@@ -72,6 +73,13 @@ def reap(program: int) -> int | None:
     return found
 
 
+def kill(pid: int) -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        os.kill(pid, _signal.SIGKILL)
+    except OSError:
+        pass
+
+
 def main(folder: str, port: int) -> None:
     # Whatever the job had open is not for the agent.
     os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)  # noqa: PTH208
@@ -105,12 +113,11 @@ def main(folder: str, port: int) -> None:
             program = start_program(memoryview(attached[0][2]).cast("i").tolist())
         elif not order:
             os._exit(0)
+        elif order == b"A" and os.getpid() == 1:
+            kill(-1)
         elif program:
-            os.kill(program, _signal.SIGKILL)
-            try:  # noqa: SIM105 (contextlib is slow to import)
-                os.killpg(program, _signal.SIGKILL)
-            except OSError:
-                pass
+            kill(program)
+            kill(-program)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,24 @@
 """The owner's end of the line to a sandbox's launcher."""
 
 import asyncio
+import errno
 import marshal
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
-from alphadiana.errors import AttemptFailed
+from alphadiana.errors import SandboxBroke
 
 _LONGEST_SOCKET_PATH = 100
 _SECONDS_TO_END = 10
+_DESCRIPTORS_TO_SPAWN = 12
 _KEPT_ERROR_BYTES = 1 << 16
 
 
@@ -38,16 +41,32 @@ class Output:
             if self._on_excess:
                 self._on_excess()
 
-    def close(self) -> bytes:
+    def close(self) -> None:
         self._read()
         asyncio.get_running_loop().remove_reader(self._source)
         os.close(self._source)
         os.close(self.sink)
-        return bytes(self.data)
 
 
 def error_output() -> Output:
     return Output(_KEPT_ERROR_BYTES)
+
+
+async def spawn(
+    command: list[str], output: int, environment: dict[str, str] | None = None
+) -> asyncio.subprocess.Process:
+    """Start a process in a session of its own, with a pipe for its input."""
+    with ExitStack() as spare:  # uvloop leaks descriptors if it runs out of them half way
+        for _ in range(_DESCRIPTORS_TO_SPAWN):
+            spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+    return await asyncio.create_subprocess_exec(
+        *command,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
 
 
 class Link:
@@ -70,20 +89,15 @@ class Link:
         with socket.socket(socket.AF_UNIX) as door, self._log.open("wb") as log:
             _bind(door, self._folder / "control")
             door.listen()
-            self.process = await asyncio.create_subprocess_exec(
-                *command,
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            self.process = await spawn(command, log.fileno(), environment)
             await self._readable(door)
             self._line = door.accept()[0]
         await self._readable(self._line)
-        greeting, descriptors, _, _ = socket.recv_fds(self._line, 1, 1)
+        greeting, descriptors, flags, _ = socket.recv_fds(self._line, 1, 1)
         if not greeting:
             raise self._broken()
+        if flags & socket.MSG_CTRUNC:  # the kernel drops a descriptor that we have no room for
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         if not descriptors:
             return None
         os.set_inheritable(descriptors[0], False)  # or the next sandbox would get it too
@@ -92,17 +106,19 @@ class Link:
     async def run(self, description: tuple[object, ...], stdin: bytes, *outputs: Output) -> int:
         """The program's exit status. Cancelling this kills its process group."""
         assert self._line
+        # With a name, or the watchdog would count it as a file that the program deleted.
+        (input_file := self._folder.with_name("stdin")).unlink(missing_ok=True)
+        input_file.write_bytes(stdin)
         try:
-            with tempfile.TemporaryFile() as described, tempfile.TemporaryFile() as given:
-                for file, data in ((described, marshal.dumps(description)), (given, stdin)):  # type: ignore[arg-type]
-                    file.write(data)
-                    file.seek(0)
+            with tempfile.TemporaryFile() as described, input_file.open("rb") as given:
+                described.write(marshal.dumps(description))  # type: ignore[arg-type]
+                described.seek(0)
                 descriptors = [described.fileno(), given.fileno(), *(o.sink for o in outputs)]
                 socket.send_fds(self._line, [b"R"], descriptors)
             try:
                 await self._readable(self._line)
             except asyncio.CancelledError:
-                with suppress(OSError, TimeoutError, AttemptFailed):
+                with suppress(OSError, TimeoutError, SandboxBroke):
                     self._line.send(b"K")
                     await asyncio.wait_for(self._readable(self._line), 1)
                     self._line.recv(1)
@@ -111,23 +127,27 @@ class Link:
         except (ConnectionError, IndexError):
             raise self._broken() from None
 
-    def hang_up(self) -> None:
+    def kill_all(self) -> None:
         if self._line:
             with suppress(OSError):
-                self._line.shutdown(socket.SHUT_RDWR)
+                self._line.send(b"A")
 
     async def end(self) -> None:
         """Returns when the sandbox's processes are gone."""
-        self.hang_up()
+        if self._line:
+            with suppress(OSError):
+                self._line.shutdown(socket.SHUT_RDWR)
         if self.process:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.process.wait(), _SECONDS_TO_END if self._line else 0)
             if self.process.returncode is None:
-                with suppress(psutil.Error):
+                with suppress(psutil.Error, OSError):
                     top = psutil.Process(self.process.pid)
                     for process in [*top.children(recursive=True), top]:
                         with suppress(psutil.Error):
                             process.kill()
+                with suppress(ProcessLookupError):  # looking for the others needs a descriptor
+                    os.killpg(self.process.pid, signal.SIGKILL)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.process.wait(), _SECONDS_TO_END)
             assert self.process.stdin
@@ -150,9 +170,9 @@ class Link:
         if self.process.returncode is not None:
             raise self._broken()
 
-    def _broken(self) -> AttemptFailed:
+    def _broken(self) -> SandboxBroke:
         said = self._log.read_text(errors="replace").strip()[-600:]
-        return AttemptFailed(f"the sandbox broke: {said or 'it was killed'}")
+        return SandboxBroke(f"the sandbox broke: {said or 'it was killed'}")
 
 
 def _bind(door: socket.socket, path: Path) -> None:

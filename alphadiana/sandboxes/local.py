@@ -3,9 +3,11 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import psutil
 from pydantic import Field
 
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 class LocalConfig(SandboxConfig):
     network: Literal[True] = Field(True, description="`local` cannot close the network.")
+    host_network: Literal[True] = Field(True, description="`local` has no network of its own.")
 
 
 class LocalBox(Box):
@@ -31,6 +34,17 @@ class LocalBox(Box):
     @property
     def shares_network(self) -> bool:
         return True
+
+    @property
+    def top_pid(self) -> int:
+        assert self._link.process
+        return self._link.process.pid  # the tether, which adopts the processes that detach
+
+    def kill_for_memory(self, process: psutil.Process) -> None:
+        with suppress(psutil.Error):
+            if str(self.kit / "launcher.py") in process.cmdline():  # the sandbox would end with it
+                return self.stop("memory_mb")
+        return super().kill_for_memory(process)
 
     def inside(self, path: Path) -> str:
         return str(path)

@@ -7,12 +7,15 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from alphadiana.errors import SetupError
 from alphadiana.sandboxes.mounts import Mount, as_is
 
 INTERPRETER = Path(sys.executable).resolve()
 # The same on every machine, whatever else is installed beside AlphaDiana.
 AGENT_PACKAGES = ("mpmath", "numpy", "scipy", "sympy")
 _LIBRARY = f"python{sys.version_info.major}.{sys.version_info.minor}"
+_INSTALLED = Path(os.__file__).parent / "site-packages"
+_SYSTEM_PREFIXES = (Path("/"), Path("/usr"), Path("/usr/local"))
 _PORTABLE = "/opt/alphadiana/launcher"
 
 
@@ -25,11 +28,13 @@ def installation(interpreter: Path, *prefixes: Path) -> list[Mount]:
     roots = {*prefixes, *(hop.parent.parent for hop in hops if hop.parent.name == "bin")}
     mounts = []
     for root in sorted(roots):
-        if root not in (Path("/"), Path("/usr"), Path("/usr/local")):
+        if root not in _SYSTEM_PREFIXES:
             parts = (root / part for part in ("bin", "lib", "lib64", "pyvenv.cfg"))
             mounts += [as_is(part) for part in parts if part.exists()]
             scripts = (script for script in root.glob("bin/*ctivate*") if not script.is_symlink())
             mounts += [Mount(Path(os.devnull), str(script)) for script in scripts]
+            if _INSTALLED.is_relative_to(root) and _INSTALLED.is_dir():
+                mounts.append(as_is(_INSTALLED))  # apart, so that it can be covered
     return mounts
 
 
@@ -43,7 +48,9 @@ def write_agent_python(folder: Path, inside: str) -> list[Mount]:
         f"home = {INTERPRETER.parent}\ninclude-system-site-packages = false\n"
     )
     mounts = installation(INTERPRETER, Path(sys.base_prefix))
-    for package in _agent_packages():
+    if as_is(_INSTALLED) in mounts:  # with no virtual environment, every extra lies there
+        mounts.append(Mount(None, str(_INSTALLED)))
+    for package in agent_packages():
         place = f"lib/{_LIBRARY}/site-packages/{package.name}"
         (folder / place).mkdir(parents=True)
         mounts.append(Mount(package, f"{inside}/{place}"))
@@ -51,9 +58,15 @@ def write_agent_python(folder: Path, inside: str) -> list[Mount]:
 
 
 @cache
-def _agent_packages() -> list[Path]:
-    specs = map(importlib.util.find_spec, AGENT_PACKAGES)
-    folders = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+def agent_packages() -> list[Path]:
+    folders = []
+    for name in AGENT_PACKAGES:
+        if not ((spec := importlib.util.find_spec(name)) and spec.origin):
+            raise SetupError(
+                f"{name} is not installed, and every agent's Python must have it. In the "
+                "AlphaDiana checkout, run: pip install ."
+            )
+        folders.append(Path(spec.origin).parent)
     return folders + [libs for f in folders if (libs := f.with_suffix(".libs")).is_dir()]
 
 
@@ -82,7 +95,7 @@ def portable_python() -> tuple[list[str], list[Mount]]:
         Mount(INTERPRETER, f"{_PORTABLE}/bin/python"),
         Mount(Path(os.__file__).parent, f"{_PORTABLE}/{sys.platlibdir}/{_LIBRARY}"),
     ]
-    if (Path(os.__file__).parent / "site-packages").is_dir():
+    if _INSTALLED.is_dir():
         mounts.append(Mount(None, f"{mounts[-1].target}/site-packages"))
     for library in libraries:
         # The loader asks for a library by the name of a link to it, such as libz.so.1.

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -18,14 +17,21 @@ class Scratch:
         _sweep(tempfile.gettempdir())
         self.path = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
         # It gets its name only when it is held, so that no sweep comes between the two.
-        self._lock = (self.path / "new").open("w")
+        try:
+            self._lock = (self.path / "new").open("w")
+        except OSError:
+            self.path.rmdir()
+            raise
         with suppress(OSError):  # where there are no locks, nothing is swept
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             (self.path / "new").rename(self.path / _LOCK)
 
     def remove(self) -> None:
-        with self._lock:
+        self._lock.close()  # first, as removing may need its descriptor
+        try:
             remove_tree(self.path)
+        except OSError:
+            _sweep.cache_clear()  # the next box tries again
 
 
 @cache
@@ -38,9 +44,19 @@ def _sweep(parent: str) -> None:
                     remove_tree(folder)
 
 
+def _remove_plain_tree(folder: Path) -> None:
+    """Needs one descriptor, where `shutil.rmtree` needs one for each level."""
+    for path in sorted(folder.iterdir(), key=lambda path: path.name == _LOCK):
+        if path.is_dir() and not path.is_symlink():
+            _remove_plain_tree(path)
+        else:
+            path.unlink()
+    folder.rmdir()
+
+
 def remove_tree(folder: Path) -> None:
     try:
-        shutil.rmtree(folder)
+        _remove_plain_tree(folder)
     except (OSError, RecursionError):  # the agent locked a folder, or nested them without end
         for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
             subprocess.run([*command, folder], capture_output=True, check=False)

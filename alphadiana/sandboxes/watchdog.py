@@ -1,22 +1,28 @@
 """Bounds on memory, disk and processes that need no cgroups, and so no root."""
 
 import asyncio
-import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import psutil
+
+from alphadiana.sandboxes.usage import NamelessFiles, files_in, greediest
 
 if TYPE_CHECKING:
     from alphadiana.sandboxes.box import Box
 
 _SHORTEST_PAUSE = 0.25
 _MOST_CPU_SHARE = 0.05
-_LEAST_FILE_BYTES = 4096  # so that empty files are not free
+
+
+@dataclass
+class Reading:
+    processes: int
+    disk_bytes: int
+    too_greedy: list[psutil.Process]
 
 
 class Watchdog:
@@ -24,14 +30,21 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._boxes: dict[Box, int] = {}
+        self._uncounted_bytes: dict[Box, int] = {}
         self._task: asyncio.Task[None] | None = None
 
     def watch(self, box: "Box", pid: int) -> None:
-        self._boxes[box] = pid
+        """Bound the descendants of `pid`."""
+        self._boxes[box], self._uncounted_bytes[box] = pid, 0
         self._task = self._task or asyncio.create_task(self._patrol())
+
+    def count_disk_anew(self, box: "Box") -> None:
+        """Count only what is written after the next reading."""
+        self._uncounted_bytes.pop(box, None)
 
     def forget(self, box: "Box") -> None:
         self._boxes.pop(box, None)
+        self._uncounted_bytes.pop(box, None)
         if self._task and not self._boxes:
             self._task.cancel()
             self._task = None
@@ -40,56 +53,35 @@ class Watchdog:
         cost = 0.0
         while True:
             await asyncio.sleep(max(_SHORTEST_PAUSE, cost / _MOST_CPU_SHARE))
-            excesses, cost = await asyncio.to_thread(_inspect, dict(self._boxes))
-            for box, limit in excesses.items():
-                box.stop(limit)
+            with suppress(OSError):  # such as no descriptor to spare; the next pass may have one
+                readings, cost = await asyncio.to_thread(_inspect, dict(self._boxes))
+                for box in readings.keys() & self._boxes.keys():
+                    self._enforce(box, readings[box])
+
+    def _enforce(self, box: "Box", reading: Reading) -> None:
+        uncounted = self._uncounted_bytes.setdefault(box, reading.disk_bytes)
+        if reading.processes > box.limits.processes:
+            box.stop("processes")
+        elif reading.disk_bytes - uncounted > box.limits.disk_mb << 20:
+            box.stop("disk_mb")
+        else:
+            for process in reading.too_greedy:
+                box.kill_for_memory(process)
 
 
-def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, str], float]":
+def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, Reading], float]":
     began = time.thread_time()
     children = defaultdict(list)
     for process in psutil.process_iter(["ppid"]):
         children[process.info["ppid"]].append(process)
-    excesses = {}
+    readings = {}
     for box, pid in boxes.items():
         tree = children.pop(pid, [])
         for process in tree:
             tree += children.pop(process.pid, [])
-        if len(tree) > box.limits.processes:
-            excesses[box] = "processes"
-        elif _uses_more_memory(tree, box.limits.memory_mb << 20):
-            excesses[box] = "memory_mb"
-        elif holds_more(box.written_folders, box.limits.disk_mb << 20):
-            excesses[box] = "disk_mb"
-    return excesses, time.thread_time() - began
-
-
-def _uses_more_memory(tree: list[psutil.Process], most: int) -> bool:
-    resident = shared_out = 0
-    for process in tree:
-        with suppress(psutil.Error):
-            resident += process.memory_info().rss
-    if resident <= most:
-        return False
-    # Forked workers share their pages. Counting those once is slow, so it comes second.
-    for process in tree:
-        with suppress(psutil.Error):
-            share = process.memory_info().rss
-            with suppress(psutil.AccessDenied):
-                share = getattr(process.memory_full_info(), "pss", share)
-            shared_out += share
-    return shared_out > most
-
-
-def holds_more(folders: Iterable[Path], most: int) -> bool:
-    waiting = [str(folder) for folder in folders]
-    while waiting and most >= 0:
-        with suppress(OSError), os.scandir(waiting.pop()) as entries:
-            for entry in entries:
-                with suppress(FileNotFoundError):
-                    most -= max(
-                        entry.stat(follow_symlinks=False).st_blocks * 512, _LEAST_FILE_BYTES
-                    )
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting.append(entry.path)
-    return most < 0
+        nameless = NamelessFiles.of(tree)
+        on_disk = nameless.on_disk | files_in(box.written_folders)
+        in_memory = nameless.in_memory | files_in(box.memory_folders)
+        too_greedy = greediest(tree, in_memory, nameless.holders, box.limits.memory_mb << 20)
+        readings[box] = Reading(len(tree), sum(on_disk.values()), too_greedy)
+    return readings, time.thread_time() - began

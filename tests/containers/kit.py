@@ -1,12 +1,31 @@
 """Writing Harbor tasks and experiments on them."""
 
+import os
+import socket
 from pathlib import Path
+
+import psutil
+import pytest
+import uvloop
+
+from alphadiana.benchmarks.registry import BenchmarkRegistry
+from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.scorers.registry import ScorerRegistry
 
 TASKS = Path(__file__).with_name("tasks")
 IMAGE = "python:3.12"
 # An agent that does what its instruction says, if that is a shell script.
 OBEDIENT = {"name": "command", "config": {"command": ["bash", "-c", 'eval "$(cat)"']}}
 REWARD = "/logs/verifier/reward.txt"
+
+
+def outer_address():
+    """An address of this machine that a private network reaches."""
+    addresses = (a for card in psutil.net_if_addrs().values() for a in card)
+    own = [a.address for a in addresses if a.family == socket.AF_INET and a.address[:4] != "127."]
+    if not (own and os.access("/dev/net/tun", os.W_OK)):
+        pytest.skip("needs /dev/net/tun, and an address beside loopback")
+    return own[0]
 
 
 def passes_if(condition):
@@ -34,6 +53,16 @@ def on_tasks(agent, sandbox, tasks=TASKS, run_id="test", **config):
         "max_concurrent": 3,
         **({"sandbox": sandbox} if sandbox else {}),
     }
+
+
+def preflight(config):
+    """What an experiment's `act` job does before its first attempt."""
+    benchmark, sandbox = config["benchmark"], config["sandbox"]
+    tasks = BenchmarkRegistry.create(benchmark["name"], benchmark["config"]).load()
+    scorer = ScorerRegistry.create(benchmark["name"], {})
+    scorer.sandbox = SandboxRegistry.create(sandbox["name"], sandbox["config"])
+    scorer.sandbox.prepare(tasks)
+    uvloop.run(scorer.preflight(tasks))
 
 
 def by_task(project, run="test"):

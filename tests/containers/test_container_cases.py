@@ -1,12 +1,7 @@
 """Limits, isolation and broken verifiers. Each case is a task, and one run holds them all."""
 
-import os
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
-import psutil
-import pytest
 
 from tests.containers.kit import (
     IMAGE,
@@ -15,6 +10,7 @@ from tests.containers.kit import (
     by_task,
     explained,
     on_tasks,
+    outer_address,
     passes_if,
     verdicts,
     write_task,
@@ -45,6 +41,8 @@ ENTRYPOINT ["sh", "-c", "(sleep 1; echo up > /started) & exec \\"$@\\"", "sh"]
 """
 HEALTH = '[environment.healthcheck]\ncommand = "{}"\ninterval_sec = 0.2\nretries = {}'
 DONE = passes_if("[ -e done ]")
+GREEDY = "python3 -c 'import time; x = b\"x\" * 10**9; time.sleep(60)'"
+SMALL = 'memory = "300M"'
 CASES = {
     # name: (verdict, the agent's script, the test script, task.toml, environment files)
     "reshapes": (
@@ -85,14 +83,30 @@ CASES = {
     ),
     "out-of-memory": (
         True,
-        "touch done; python3 -c 'import time; x = b\"x\" * 10**9; time.sleep(60)'; rm done",
+        f"touch done; {GREEDY} && rm done",
         DONE,
-        'memory = "300M"',
+        SMALL,
+        {},
+    ),
+    "goes-on-after-a-command-is-killed": (True, f"{GREEDY}; touch done", DONE, SMALL, {}),
+    "tests-run-out-of-memory": (None, "true", f"{GREEDY} 2> /dev/null; {DONE}", SMALL, {}),
+    "fills-shared-memory": (
+        True,
+        "touch done; head -c 60000000 /dev/zero > /dev/shm/x; sleep 9 && rm done",
+        DONE,
+        'memory = "50M"',
+        {},
+    ),
+    "sets-attributes": (
+        True,
+        "python3 -c \"import os; os.setxattr('/var', 'user.mark', b'1')\"",
+        passes_if("python3 -c \"import os; os.getxattr('/var', 'user.mark')\""),
+        "",
         {},
     ),
     "out-of-disk": (
-        None,
-        "for n in 1 2 3 4; do head -c 9000000 /dev/zero > /$n; done; sleep 60",
+        True,
+        "touch done; for n in 1 2 3 4; do head -c 9000000 /dev/zero > /$n; done; sleep 60; rm done",
         DONE,
         "storage_mb = 20",
         {},
@@ -172,10 +186,11 @@ def test_limits_isolation_and_broken_verifiers(project, sandbox):
         "out-of-time-with-a-service": "timeout",
         "out-of-memory": "agent_error",
         "out-of-disk": "agent_error",
+        "fills-shared-memory": "agent_error",
         "unhealthy": None,
     }
     assert "healthcheck" in records["unhealthy"]["error"]["error"]
-    assert "disk_mb" in records["out-of-disk"]["rationale"]
+    assert "memory_mb" in records["tests-run-out-of-memory"]["rationale"]
     assert "wrote no reward" in records["tests-write-no-reward"]["rationale"]
     assert "ran out of time" in records["tests-hang"]["rationale"]
     assert "snapshot_mb" in records["too-much-to-keep"]["metadata"]["work_not_kept"]
@@ -190,13 +205,10 @@ class Greeter(BaseHTTPRequestHandler):
 
 
 def test_a_task_with_a_network_has_ports_of_its_own(project, sandbox):
-    addresses = (a for card in psutil.net_if_addrs().values() for a in card)
-    own = [a.address for a in addresses if a.family == socket.AF_INET and a.address[:4] != "127."]
-    if not (own and os.access("/dev/net/tun", os.W_OK)):
-        pytest.skip("needs /dev/net/tun, and an address beside loopback")
-    with ThreadingHTTPServer((own[0], 0), Greeter) as server:
+    address = outer_address()
+    with ThreadingHTTPServer((address, 0), Greeter) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        reaches = f"(: > /dev/tcp/{own[0]}/{server.server_port})"
+        reaches = f"(: > /dev/tcp/{address}/{server.server_port})"
         for name in ("first", "second"):
             script = f"echo {name} > name; {SERVE} {reaches} && touch done; sleep 2"
             fetch = (

@@ -6,9 +6,9 @@ import json
 import pytest
 
 from alphadiana.benchmarks.registry import BenchmarkRegistry
-from alphadiana.errors import ConfigError
+from alphadiana.errors import ConfigError, SetupError
 from tests.containers import rootfs, swe_instance
-from tests.containers.kit import OBEDIENT, by_task, explained, verdicts
+from tests.containers.kit import OBEDIENT, by_task, explained, preflight, verdicts
 from tests.support import require
 
 FIX = "sed -i 's/+/*/' shapes.py"
@@ -85,9 +85,11 @@ def test_the_diff_is_graded_regraded_and_exported(project, on_rows, row):
     }
     rows["broken-script"] = rows["edits"] | {"instance_id": "broken-script", "eval_script": "exit"}
     rows["other-commit"] = rows["edits"] | {"instance_id": "other-commit", "base_commit": "0" * 40}
+    no_runner = row["eval_script"].replace("PYTHONPATH=/opt/pytest", "")
+    rows["no-runner"] = rows["edits"] | {"instance_id": "no-runner", "eval_script": no_runner}
     project.run(on_rows(OBEDIENT, *rows.values()))
     expected = {f"swe_{name}": verdict for name, (verdict, _) in AGENTS.items()}
-    expected |= {"swe_broken-script": None, "swe_other-commit": None}
+    expected |= {"swe_broken-script": None, "swe_other-commit": None, "swe_no-runner": None}
     assert verdicts(project) == expected, explained(project)
     records = by_task(project)
     assert "base commit" in records["swe_other-commit"]["error"]["error"]
@@ -106,6 +108,15 @@ def test_the_diff_is_graded_regraded_and_exported(project, on_rows, row):
     patches = {line["instance_id"]: line["model_patch"] for line in read}
     assert patches == {name: by_task(project)[f"swe_{name}"]["predicted"] or "" for name in rows}
     assert patches["edits"] == patches["commits"] == patches["removes-git"] != ""
+
+
+@pytest.mark.parametrize("engine", ["apptainer"], indirect=True)
+def test_a_failed_installation_stops_the_run_only_if_the_tests_cannot_start(on_rows, row):
+    installs = row["eval_script"].replace("cd /testbed", "cd /testbed\npython3 -m pip install -e .")
+    preflight(on_rows("noop", row | {"eval_script": installs}))
+    no_runner = installs.replace("PYTHONPATH=/opt/pytest", "")
+    with pytest.raises(SetupError, match="No module named pytest"):
+        preflight(on_rows("noop", row | {"eval_script": no_runner}))
 
 
 def load(**config):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -12,12 +13,19 @@ from pathlib import Path
 import pytest
 import yaml
 
+from alphadiana.errors import SetupError
+from alphadiana.records import Task
+from alphadiana.sandboxes import network
+from alphadiana.sandboxes import python as agent_python
+from alphadiana.sandboxes.registry import SandboxRegistry
+from tests.containers.kit import outer_address
 from tests.harness.rig import attempt, sh
 from tests.support import ROOT, experiment
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 NOBODY = 65534
+CONNECT = "bash -c ': > /dev/tcp/{}/{}' 2> /dev/null && echo yes || echo no"
 # Each attempt leaves its mark, and looks for the other's while both are running. Each secret is
 # split here, so that the search cannot find itself.
 SEARCH = """
@@ -134,9 +142,38 @@ def test_an_argument_that_names_a_file_does_not_mount_it(tmp_path):
     assert attempt("command", {"command": ["cat", str(secret)]}).status == "AttemptFailed"
 
 
-def test_network_true_opens_the_network(endpoint):
-    script = (
-        f"python -c \"import socket; socket.create_connection(('127.0.0.1', {endpoint.port}))\""
-    )
-    assert sh(script).status == "AttemptFailed"
-    assert sh(script, limits={"network": True}).status == "stop"
+def test_only_host_network_reaches_this_machines_loopback(endpoint):
+    script = CONNECT.format("127.0.0.1", endpoint.port)
+    assert sh(script).message == sh(script, limits={"host_network": True}).message == "no"
+    assert sh(script, limits={"network": True, "host_network": True}).message == "yes"
+
+
+def test_a_private_network_reaches_all_but_the_loopback(endpoint):
+    with socket.create_server((outer_address(), 0)) as server:
+        places = [server.getsockname(), ("127.0.0.1", endpoint.port)]
+        script = "; ".join(CONNECT.format(*place) for place in places)
+        result = sh(f"{script}; grep nameserver /etc/resolv.conf", limits={"network": True})
+    assert result.message.splitlines() == ["yes", "no", f"nameserver {network.NAME_SERVER}"]
+
+
+def test_a_run_that_cannot_have_a_private_network_is_refused(monkeypatch):
+    monkeypatch.setattr(network, "find_slirp", lambda: "false")
+    tasks = [Task("t", "", environment={"network": True})]
+    with pytest.raises(SetupError, match="host_network"):
+        SandboxRegistry.create("bubblewrap", {}).prepare(tasks)
+    assert SandboxRegistry.create("bubblewrap", {"host_network": True}).prepare(tasks) == {}
+
+
+def test_the_packages_beside_alphadiana_are_out_of_sight():
+    code = "import os, sys; print(*sorted(os.listdir(sys.path[-1])))"
+    seen = {name.removesuffix(".libs") for name in sh(f"python -c '{code}'").message.split()}
+    assert seen == set(agent_python.AGENT_PACKAGES)
+    if sys.base_prefix not in ("/usr", "/usr/local"):
+        assert sh(f"ls -A {Path(os.__file__).parent}/site-packages; true").message == ""
+
+
+def test_a_missing_package_stops_the_run(monkeypatch):
+    monkeypatch.setattr(agent_python, "AGENT_PACKAGES", ("numpy", "not_installed"))
+    agent_python.agent_packages.cache_clear()
+    with pytest.raises(SetupError, match="not_installed is not installed"):
+        SandboxRegistry.create("bubblewrap", {}).check()

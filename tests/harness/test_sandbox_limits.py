@@ -1,4 +1,7 @@
+import asyncio
+import errno
 import os
+import resource
 import secrets
 import shutil
 import signal
@@ -14,15 +17,23 @@ import uvloop
 
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
-from alphadiana.errors import SetupError
+from alphadiana.errors import SandboxBroke, SetupError
 from alphadiana.harness.session import Session
 from alphadiana.sandboxes.box import Box, Program
 from alphadiana.sandboxes.bubblewrap import BubblewrapBox
+from alphadiana.sandboxes.containers import guest
+from alphadiana.sandboxes.containers.docker import cgroup_kills
 from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.scorers.by_tests.base import LOST, at_the_end
+from tests.containers.kit import outer_address
 from tests.harness.rig import python_agent, sh, snapshot
 from tests.support import ROOT, experiment, sums, wait_until
 
+FILES = resource.RLIMIT_NOFILE
 pytestmark = pytest.mark.usefixtures("bubblewrap")
+HOLDS = """python -c "import os, time
+for _ in range({1}): os.write({0}, bytes(5 << 20))
+time.sleep(99)" """
 both = pytest.mark.parametrize("sandbox", ["bubblewrap", "local"])
 
 
@@ -78,6 +89,9 @@ def test_killing_the_job_ends_the_agent(project, endpoint, sandbox, nap):
         ("memory_mb", 64, "python -c 'import time; x = b\"x\" * 2**27; time.sleep(99)'"),
         ("disk_mb", 4, "for i in 1 2 3; do head -c 2000000 /dev/zero > /tmp/$i; done; sleep 99"),
         ("disk_mb", 1, "seq 500 | xargs touch; sleep 99"),
+        ("disk_mb", 1, "exec head -c 2000000 /dev/zero > big"),
+        ("disk_mb", 8, HOLDS.format("os.open('/tmp', os.O_TMPFILE | os.O_RDWR)", 3)),
+        ("memory_mb", 64, HOLDS.format("os.memfd_create('x')", 20)),
         ("processes", 10, "for i in $(seq 20); do sleep 99 & done; wait"),
     ],
 )
@@ -85,6 +99,134 @@ def test_a_limit_ends_the_agent_and_is_not_retried(limit, value, script):
     result = sh(script, {"timeout": 60}, limits={limit: value})
     assert (result.status, result.message) == ("agent_error", "")
     assert any(limit in note for note in result.session.meter.notes)
+
+
+def in_box(work, sandbox="bubblewrap", **limits):
+    async def run():
+        session = Session(Meter(ModelConfig()))
+        async with SandboxRegistry.create(sandbox, limits).open(session) as box:
+            return await work(box), session.meter.notes
+
+    return uvloop.run(run())
+
+
+@both
+@pytest.mark.parametrize(("status", "exceeded"), [(0, ""), (3, "memory_mb")])
+def test_only_the_greediest_command_dies_and_the_agent_goes_on(sandbox, status, exceeded):
+    greedy = "python -c 'import time; x = b\"x\" * 2**27; time.sleep(99)'"
+    script = f"sleep 99 & {greedy}; echo $?; kill $! && echo spared; exit {status}"
+    outcome, notes = in_box(lambda b: b.run(Program(["sh", "-c", script])), sandbox, memory_mb=64)
+    assert outcome.stdout.split() == [b"137", b"spared"]
+    assert (outcome.commands_killed, outcome.exceeded) == (1, exceeded)
+    assert any("memory_mb" in note for note in notes) == (not exceeded)
+
+
+def test_a_file_counts_once_however_it_is_held():
+    code = """import mmap, os, time
+os.write(file := os.open("first", os.O_CREAT | os.O_RDWR), bytes(60 << 20))
+os.link("first", "second")
+os.ftruncate(memory := os.memfd_create("x"), 50 << 20)
+mapped = mmap.mmap(memory, 0)
+for _ in range(50): mapped.write(bytes(1 << 20))
+time.sleep(1)"""
+    program = Program(["python", "-c", code], stdin=bytes(20 << 20))
+    outcome, _ = in_box(lambda box: box.run(program), disk_mb=70, memory_mb=90)
+    assert (outcome.status, outcome.exceeded) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "events", "kills"),
+    [
+        ("0::/box", "box/memory.events", "oom 3\noom_kill 2\n", 2),
+        ("0::/box", "box/memory.events", "oom 0\noom_kill 2\n", 0),
+        ("4:memory:/box", "memory/box/memory.oom_control", "under_oom 0\noom_kill 1\n", 1),
+    ],
+)
+def test_kills_at_dockers_own_limit_are_counted(tmp_path, line, file, events, kills):
+    (tmp_path / "cgroup").write_text(line)
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text(events)
+    assert cgroup_kills(tmp_path / "cgroup", tmp_path) == kills
+
+
+@pytest.mark.parametrize("victim", ["launcher.py", "slirp4netns"])
+def test_a_sandbox_that_is_killed_under_its_program_broke(victim):
+    outer_address()
+
+    async def work(box):
+        await box.run(Program(["true"]))
+        ours = psutil.Process().children(recursive=True)
+        [p for p in ours if victim in " ".join(p.cmdline())][-1].kill()
+        await box.run(Program(["sleep", "0.3"]))
+
+    with pytest.raises(SandboxBroke):
+        in_box(work, network=True)
+
+
+@pytest.mark.parametrize(
+    ("script", "error"),
+    [
+        ("kill -9 $$", SandboxBroke),
+        ("head -c 1 /dev/zero > /dev/full", OSError),
+        ("echo too large >&2; exit 1", None),
+    ],
+)
+def test_work_that_the_machine_loses_is_not_given_up(script, error):
+    async def work(box):
+        at_the_end(box, lambda: guest.run(box, "keeping", ["sh", "-c", script]))
+        await box.run(Program(["true"]))
+        return box.session.metadata
+
+    if error:
+        with pytest.raises(error):
+            in_box(work)
+    else:
+        assert in_box(work)[0] == {LOST: "too large"}
+
+
+def test_nothing_leaks_however_few_descriptors_are_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    sandbox, limits = SandboxRegistry.create("bubblewrap", {}), resource.getrlimit(FILES)
+
+    async def succeeds(spare):
+        held = []
+        try:
+            resource.setrlimit(FILES, (psutil.Process().num_fds() + 100, limits[1]))
+            with suppress(OSError):
+                while True:
+                    held.append(os.dup(0))
+            for _ in range(spare):
+                os.close(held.pop())
+            async with sandbox.open(Session(Meter(ModelConfig()))) as box:
+                return not (await box.run(Program(["true"]))).status
+        except OSError:
+            return False
+        finally:
+            resource.setrlimit(FILES, limits)
+            for descriptor in held:
+                os.close(descriptor)
+
+    async def sweep():
+        assert await succeeds(50)
+        before, results = psutil.Process().num_fds(), []
+        for spare in range(20):
+            results.append(await succeeds(spare))
+            await asyncio.sleep(0.02)
+            assert (spare, psutil.Process().num_fds(), *tmp_path.iterdir()) == (spare, before)
+        assert not results[0] and results[-1]
+
+    uvloop.run(sweep())
+
+
+def test_a_box_that_cannot_be_built_leaves_nothing(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("alphadiana.sandboxes.bubblewrap.write_agent_python", full)
+    with pytest.raises(OSError, match="No space"):
+        in_box(None)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_flood_on_stderr_keeps_its_end():
@@ -117,7 +259,7 @@ def test_a_long_temporary_path_works(tmp_path, monkeypatch, endpoint, sandbox):
 
 
 def test_the_agent_has_python_with_the_maths_packages():
-    code = "import numpy, sympy; print(sympy.factorint(12), numpy.eye(2).sum())"
+    code = "import numpy, scipy.linalg, sympy; print(sympy.factorint(12), numpy.eye(2).sum())"
     assert sh(f"python3 -c '{code}'").message == "{2: 2, 3: 1} 2.0"
 
 
@@ -140,7 +282,7 @@ def test_a_broken_bubblewrap_names_the_alternatives(tmp_path, monkeypatch):
         SandboxRegistry.create("bubblewrap", {}).check()
     began = time.monotonic()
     result = sh("true")
-    assert (result.status, result.error) == ("AttemptFailed", "the sandbox broke: no namespaces")
+    assert (result.status, result.error) == ("SandboxBroke", "the sandbox broke: no namespaces")
     assert time.monotonic() - began < 9  # it does not wait for a launcher that never came
 
 

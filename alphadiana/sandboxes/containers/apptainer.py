@@ -1,6 +1,5 @@
 """Apptainer, as most clusters have it. Its images are files in the cache, which every node sees."""
 
-import asyncio
 import json
 import os
 import pwd
@@ -17,7 +16,6 @@ from pydantic import Field
 
 from alphadiana.conda import conda_env
 from alphadiana.errors import AttemptFailed
-from alphadiana.records import Task
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.base import ContainerConfig, ContainerSandbox
 from alphadiana.sandboxes.containers.box import ContainerBox
@@ -25,6 +23,7 @@ from alphadiana.sandboxes.containers.images import Image, Source, output_of
 from alphadiana.sandboxes.containers.podman import Podman
 from alphadiana.sandboxes.containers.tasks import tree_digest
 from alphadiana.sandboxes.mounts import Mount
+from alphadiana.sandboxes.network import NAME_SERVER
 from alphadiana.sandboxes.scratch import remove_tree
 
 if TYPE_CHECKING:
@@ -35,7 +34,6 @@ _ISOLATION = [
     *("--no-mount", "tmp,home,cwd,hostfs,bind-paths"),
 ]
 _LAYER = "/opt/alphadiana/layer"
-_SLIRP_NAME_SERVER = "10.0.2.3"
 # A line of `apptainer sif list`: the part's number, its first byte and its kind.
 _SIF_PART = re.compile(r"(?m)^(\d+) *\|.*\|(\d+)-\d+ *\|(JSON|FS)")
 
@@ -61,9 +59,7 @@ class ApptainerBox(ContainerBox):
         for name in ("upper", "work", "root"):
             (self._layers / "second" / name).mkdir(parents=True)
         self._top_layer = [self._layers]
-        self._slirp: asyncio.subprocess.Process | None = None
-        if self.limits.network and not self.shares_network:
-            self.after_start.insert(0, self._connect)
+        self.after_start.insert(0, self.connect_network)
         if sandbox.has_user_range:
             self.collectors.append(self._disown)
 
@@ -73,7 +69,7 @@ class ApptainerBox(ContainerBox):
 
     def command(self, launcher: list[str], mounts: list[Mount]) -> list[str]:
         confine = guest.script(self, self.launcher_python(), "confine")
-        own_network = ["--net", "--network", "none", "--dns", _SLIRP_NAME_SERVER]
+        own_network = ["--net", "--network", "none", "--dns", NAME_SERVER]
         return [
             *(*self.sandbox.as_root, "--hostname", "sandbox", "--overlay", f"{self._layers}/first"),
             *([] if self.shares_network else own_network),
@@ -89,29 +85,6 @@ class ApptainerBox(ContainerBox):
                 f"{error}. With conda-forge's libfuse 3.18 it hangs: take this Apptainer off PATH "
                 "and run `alphadiana install apptainer`, or set sandbox.config.unpack."
             ) from None
-
-    async def close(self) -> None:
-        try:
-            await super().close()
-        finally:
-            if self._slirp:
-                await self._slirp.communicate(b"")
-
-    async def _connect(self) -> None:
-        """Without root, Apptainer offers only this machine's network, where attempts would meet
-        each other's servers. slirp4netns links a private one, and ends when its input closes."""
-        self._slirp = await asyncio.create_subprocess_exec(
-            *(self.sandbox.slirp, "--configure", "--mtu=65520", "--disable-host-loopback"),
-            *("--exit-fd=0", "--ready-fd=1", str(self._link.pid), "tap0"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-        assert self._slirp.stdout and self._slirp.stderr
-        if not await self._slirp.stdout.read(1):
-            said = (await self._slirp.stderr.read()).decode(errors="replace").strip()[-300:]
-            raise AttemptFailed(f"slirp4netns cannot give the container a network: {said}")
 
     def _disown(self) -> None:
         """Files of the container's other users can be removed only from inside."""
@@ -141,10 +114,6 @@ class Apptainer(ContainerSandbox):
         return shutil.which(self.name) or str(self.install() / "bin" / self.name)
 
     @cached_property
-    def slirp(self) -> str:
-        return self._find("slirp4netns", "slirp4netns")
-
-    @cached_property
     def environment(self) -> dict[str, str]:
         path = f"{Path(self.program).parent}:{os.environ.get('PATH', os.defpath)}"
         # The cache folder holds the finished image, so its layers need not be kept as well.
@@ -167,11 +136,6 @@ class Apptainer(ContainerSandbox):
     def check(self) -> None:
         self.require_installed()
         self._run("version")
-
-    def prepare(self, tasks: list[Task]) -> dict[str, Any]:
-        if self.needs_network(tasks) and not self.config.host_network:
-            _ = self.slirp  # installed now, as compute nodes may be offline
-        return super().prepare(tasks)
 
     def has_image(self, image: Image) -> bool:
         return Path(image.handle).exists()

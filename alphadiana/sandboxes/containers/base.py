@@ -1,7 +1,5 @@
 """What the container sandboxes share: their settings, and getting images ready before a run."""
 
-import asyncio
-import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -13,26 +11,25 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field, field_validator
 
 from alphadiana.conda import conda_env
-from alphadiana.errors import AttemptFailed, ConfigError, SetupError
+from alphadiana.errors import ConfigError, SetupError
 from alphadiana.paths import cache_dir
 from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.bubblewrap import Bubblewrap, BubblewrapBox
-from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.box import ContainerBox, Cores
 from alphadiana.sandboxes.containers.images import Image, Shelf, Source, is_path
+from alphadiana.sandboxes.trial import try_out
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session
 
 _FETCHES_AT_ONCE = 3
-_WITHOUT_TUN = "\nWithout /dev/net/tun, set sandbox.config.host_network to share this machine's."
 
 
 class ContainerConfig(SandboxConfig):
     # The manifest holds each image's digest, and that may not change.
-    free = SandboxConfig.free | {"images", "pass_variables"}
+    free = SandboxConfig.free | {"images"}
     no_effect = frozenset({"namespace", "force_rebuild", "keep_container", "keep_logs", "log_dir"})
 
     image: str = Field("", description="For tasks that name none: an image's name, or a path.")
@@ -40,14 +37,6 @@ class ContainerConfig(SandboxConfig):
         {},
         description="What to run in place of an image: another name, a folder with a root file "
         "system, a `.tar` from `docker save`, or a `.sif`. One `*` stands for any text.",
-    )
-    host_network: bool = Field(
-        False,
-        description="Where a task has a network, share this machine's, with its ports and its "
-        "local services, in place of a private one.",
-    )
-    pass_variables: list[str] = Field(
-        [], description="Environment variables that programs inherit, such as `https_proxy`."
     )
 
     @field_validator("images")
@@ -92,9 +81,6 @@ class ContainerSandbox(Sandbox):
     def cores(self) -> Cores:
         return Cores()
 
-    def passed_variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in self.config.pass_variables if name in os.environ}
-
     def fetch(self, source: Source) -> Image:
         def make(source: Source, place: Path) -> Image:
             print(f"Preparing the image {source.name} for {self.name}", file=sys.stderr)
@@ -109,26 +95,22 @@ class ContainerSandbox(Sandbox):
                 images = dict(pool.map(self._ready, sources.items()))
             finally:
                 pool.shutdown(cancel_futures=True)
-        # In a thread, because the caller's may already have an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            learnt = pool.submit(asyncio.run, self._try_out(tasks)).result() if images else {}
-        return {name: image.digest for name, image in images.items()} | learnt
+        prepared = {name: image.digest for name, image in images.items()}
+        if self.needs_private_network(task for task in tasks if not self.image_name(task)):
+            try_out(self, {"network": True})
+        if in_images := [task for task in tasks if self.image_name(task)]:
+            network = self.needs_private_network(in_images)
+            box = try_out(self, {"image": self.image_name(in_images[0]), "network": network})
+            prepared["users"] = "root only" if box.has_one_user else "all"
+        return prepared
 
     def new_box(self, session: "Session") -> Box:
-        if not (name := self._image_name(session.environment)):
+        if not (name := (session.environment or {}).get("image") or self.config.image):
             return BubblewrapBox(self, session)
         return self.box_class(self, session, self.shelf.assigned(self._key(name)))
 
-    def needs_network(self, tasks: list[Task]) -> bool:
-        return any(
-            (task.environment or {}).get("network", self.config.network)
-            or (task.grading or {}).get("network")
-            for task in tasks
-            if self._image_name(task.environment)
-        )
-
-    def _image_name(self, environment: dict[str, Any] | None) -> str:
-        return (environment or {}).get("image") or self.config.image
+    def image_name(self, task: Task) -> str:
+        return (task.environment or {}).get("image") or self.config.image
 
     def _key(self, name: str) -> Any:
         return name, self.config.model_dump()
@@ -137,7 +119,7 @@ class ContainerSandbox(Sandbox):
         sources: dict[str, Source] = {}
         stand_ins, needs_default = self.config.images, False
         for task in tasks:
-            if (name := self._image_name(task.environment)) in sources:
+            if (name := self.image_name(task)) in sources:
                 continue
             if name and name == self.config.image:
                 sources[name] = Source.named(name, {name: name} | stand_ins)
@@ -170,16 +152,3 @@ class ContainerSandbox(Sandbox):
             )
         self.shelf.assign(self._key(name), image)
         return name, image
-
-    async def _try_out(self, tasks: list[Task]) -> dict[str, str]:
-        """Start one container, so that what this machine lacks is said once, and now."""
-        name = next(filter(None, (self._image_name(task.environment) for task in tasks)))
-        trial = {"image": name, "network": self.needs_network(tasks)}
-        try:
-            async with guest.own_box(self, trial) as box:
-                assert isinstance(box, ContainerBox)
-                await box.try_out()
-        except AttemptFailed as error:
-            hint = _WITHOUT_TUN if "/dev/net/tun" in str(error) else ""
-            raise SetupError(f"{self.name} cannot start a container here: {error}{hint}") from None
-        return {"users": "root only" if box.has_one_user else "all"}

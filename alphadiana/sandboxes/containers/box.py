@@ -13,10 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import psutil
-
 from alphadiana import snapshots
-from alphadiana.errors import AttemptFailed
+from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.images import Image
@@ -58,8 +56,8 @@ class ContainerBox(Box):
 
     def __init__(self, sandbox: "ContainerSandbox", session: "Session", image: Image) -> None:
         super().__init__(sandbox, session)
-        self.image, self.has_one_user = image, False
-        self.variables |= image.variables | sandbox.passed_variables()
+        self.image = image
+        self.variables = image.variables | self.variables
         if path := self.environment.get("path"):
             self.variables["PATH"] = ":".join([*path, self.variables.get("PATH", _USUAL_PATH)])
         self._image_home = self.variables.pop("HOME", "/root")
@@ -69,6 +67,7 @@ class ContainerBox(Box):
             self.mounts = [mount for mount in self.mounts if not mount.writable]
         self._nothing = self.new_folder("nothing")
         self._top_layer: list[Path] = []
+        self._shared_memory: list[Path] = []
         self._cores: list[int] = []
         self._arrived = 0
         self.after_start += [self._apply_limits, self._arrive]
@@ -76,8 +75,8 @@ class ContainerBox(Box):
             self.before_end.append(self._bring_notes_out)
 
     @property
-    def shares_network(self) -> bool:
-        return self.limits.network and self.sandbox.config.host_network
+    def memory_folders(self) -> list[Path]:
+        return self._shared_memory
 
     @property
     def written_folders(self) -> list[Path]:
@@ -102,19 +101,9 @@ class ContainerBox(Box):
             words += ["--mount", line.getvalue()]
         return words
 
-    async def try_out(self) -> None:
-        """Raise AttemptFailed for a fault of this machine that every attempt would meet."""
-
-    def stop(self, limit: str) -> None:
-        """Out of memory, the agent ends and the container stays: its files are still graded."""
-        if limit != "memory_mb" or self._exceeded:
-            return super().stop(limit)
-        self._exceeded = limit
-        with suppress(psutil.Error):
-            for process in psutil.Process(self._link.pid).children(recursive=True):
-                with suppress(psutil.Error):
-                    process.kill()
-        return None
+    async def finish(self, *, cut_short: bool) -> None:
+        self._shared_memory = []  # it outlives its writers, and our own programs would die of it
+        await super().finish(cut_short=cut_short)
 
     async def close(self) -> None:
         try:
@@ -127,7 +116,7 @@ class ContainerBox(Box):
             async with asyncio.timeout(_SECONDS_TO_START):
                 await super()._start()
         except TimeoutError:
-            raise AttemptFailed(f"the container did not start in {_SECONDS_TO_START} s") from None
+            raise SandboxBroke(f"the container did not start in {_SECONDS_TO_START} s") from None
 
     @property
     def _copies(self) -> dict[Path, str]:
@@ -136,7 +125,7 @@ class ContainerBox(Box):
 
     async def _apply_limits(self) -> None:
         pid = self._link.pid
-        self.sandbox.watchdog.watch(self, pid)
+        self._shared_memory = [Path(f"/proc/{pid}/root/dev/shm")]
         table = Path(f"/proc/{pid}/mountinfo").read_text(errors="replace")
         self._top_layer = self._top_layer or list(map(Path, _TOP_LAYER.findall(table)))
         if cpus := self.environment.get("cpus"):
@@ -160,6 +149,8 @@ class ContainerBox(Box):
         try:
             said = await guest.call(self, "arrival.notes", folder=self.workdir, since=self._arrived)
             notes = {Path(name).name: str(text) for name, text in json.loads(said).items()}
+        except SandboxBroke:
+            raise
         except (AttemptFailed, ValueError) as error:
             self.session.meter.notes.add(f"its notes were not kept: {error}")
             return

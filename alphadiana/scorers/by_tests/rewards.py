@@ -15,27 +15,34 @@ class Report(Struct):
     status: int | None  # None: it ran out of time
     output: str
     rewards: dict[str, str]  # the text of each file, by name
+    # Why a low reward would not be the agent's failure. None in reports of earlier releases.
+    excuse: str | None = None
+    suspicion: str = ""  # why a full reward would not be its success
 
 
 def verdict(report: Report, tests: bytes, key: str, passing: float) -> Verdict:
     def said(correct: bool | None, words: str) -> Verdict:
         return Verdict(correct, reason=f"{words}\n{report.output}".strip())
 
+    excuse = f": {report.excuse}" if report.excuse else ""
     if report.status is None:
-        return said(None, "the tests ran out of time")
+        return said(None, f"the tests ran out of time{excuse}")
     if not 0 <= report.status < _KILLED:
-        return said(None, f"the verifier was killed (status {report.status})")
+        return said(None, f"the verifier was killed (status {report.status}){excuse}")
     # The tests run the agent's code. A file that they never name yields to one that they do.
     named = [name for name in REWARD_FILES if name.encode() in tests]
     present = [name for name in (*named, *REWARD_FILES) if name in report.rewards]
     if not present:
-        return said(None, f"the verifier ended with status {report.status} and wrote no reward")
+        ending = f"the verifier ended with status {report.status} and wrote no reward"
+        return said(None, ending + excuse)
     try:
         reward = read_reward(present[0], report.rewards[present[0]], key)
     except (ValueError, OverflowError, RecursionError) as error:
         return said(None, f"{present[0]} holds no reward: {error}")
     if reward >= passing and report.status:
         return said(None, f"the verifier failed (status {report.status}), yet left a full reward")
+    if doubt := report.suspicion if reward >= passing else report.excuse:
+        return said(None, doubt)
     return said(reward >= passing, f"reward {reward:g}")
 
 

@@ -2,18 +2,22 @@
 
 import asyncio
 import tempfile
+from collections.abc import Hashable
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alphadiana.errors import AttemptFailed, SetupError, import_extra
+from alphadiana.errors import AttemptFailed, SandboxBroke, SetupError, import_extra
 from alphadiana.records import Task
 from alphadiana.sandboxes.containers import guest
 from alphadiana.scorers.base import Submission, Verdict
 from alphadiana.scorers.by_tests import repository
 from alphadiana.scorers.by_tests.base import LOST, TestsScorer, at_the_end
+from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, network_error, never_ran
+from alphadiana.scorers.by_tests.script import Script
 
 if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
+    from alphadiana.sandboxes.box import Box, Outcome
 
 PATCH = "patch"
 _RUN_SCRIPT = 'cd "$0" && cat > /eval.sh && { /bin/bash /eval.sh < /dev/null 2>&1 || true; }'
@@ -30,6 +34,25 @@ class SweBenchScorer(TestsScorer):
             raise SetupError(f"swebench {version} is installed. Run: pip install 'swebench>=5,<6'")
         return super().identity() | {"swebench": version}
 
+    def script(self, task: Task) -> Script:
+        assert task.grading
+        return Script(task.grading["instance"]["eval_script"])
+
+    def downloads(self, task: Task) -> Hashable:
+        # A repository's tests may call a server themselves, as those of an HTTP client do.
+        return (needs := super().downloads(task)) and (needs, task.category)
+
+    async def try_tests(self, task: Task, seconds: float) -> str:
+        specification = _specification(task)
+        async with self._new_box(task) as box:
+            log = _text(await _run_script(box, specification, seconds))
+        statuses = (await asyncio.to_thread(_report, specification, "", log)).get("tests_status")
+        if obstacle := never_ran(_test_output(log), self.script(task)):
+            return obstacle
+        if statuses and statuses["PASS_TO_PASS"]["failure"] and (line := network_error(log)):
+            return f"tests that should pass fail for want of a network: {line}"
+        return ""
+
     def attend(self, task: Task, box: "Box") -> None:
         async def keep_diff() -> None:
             await guest.call(box, "processes.halt", keep_all=False, cut_short=True)
@@ -40,27 +63,27 @@ class SweBenchScorer(TestsScorer):
         at_the_end(box, keep_diff)
 
     async def test(self, task: Task, submission: Submission) -> Verdict:
-        from swebench.harness.utils import make_test_spec
-
         if lost := submission.metadata.get(LOST):
             return Verdict(None, reason=f"the agent's diff was not kept: {lost}")
-        assert task.grading
-        specification = make_test_spec(task.grading["instance"])
+        specification = _specification(task)
         taken = submission.file(PATCH)
         patch = patch_of(taken, submission.answer)
-        async with guest.own_box(self.sandbox, self.environment(task) | {"path": []}) as box:
+        async with self._new_box(task) as box:
             try:
                 if patch.strip():
                     applying = ["git", "-C", box.workdir, "apply", "-"]
                     await guest.run(box, "git apply", applying, patch.encode())
+            except SandboxBroke:
+                raise
             except AttemptFailed as error:
                 # A diff that we took must apply. One that the agent wrote out need not.
                 correct = False if taken is None else None
                 return Verdict(correct, patch, f"the patch does not apply: {error}")
-            command = ["sh", "-c", _RUN_SCRIPT, box.workdir]
-            script = specification.eval_script.encode()
-            log = await guest.run(box, "the test script", command, script, self.seconds(task))
-        return await asyncio.to_thread(_judge, specification, patch, log.decode(errors="replace"))
+            outcome = await _run_script(box, specification, self.seconds(task))
+        return await asyncio.to_thread(_judge, specification, patch, outcome, self.script(task))
+
+    def _new_box(self, task: Task) -> AbstractAsyncContextManager["Box"]:
+        return guest.own_box(self.sandbox, self.environment(task) | {"path": []})
 
 
 def patch_of(taken: bytes | None, answer: str | None) -> str:
@@ -68,18 +91,49 @@ def patch_of(taken: bytes | None, answer: str | None) -> str:
     return (answer or "") if taken is None else taken.decode()
 
 
-def _judge(specification: Any, patch: str, log: str) -> Verdict:
+def _specification(task: Task) -> Any:
+    from swebench.harness.utils import make_test_spec
+
+    assert task.grading
+    return make_test_spec(task.grading["instance"])
+
+
+async def _run_script(box: "Box", specification: Any, seconds: float) -> "Outcome":
+    command, script = ["sh", "-c", _RUN_SCRIPT, box.workdir], specification.eval_script.encode()
+    return await guest.succeed(box, "the test script", command, script, seconds)
+
+
+def _text(outcome: "Outcome") -> str:
+    return outcome.stdout.decode(errors="replace")
+
+
+def _test_output(log: str) -> str:
+    """Without the installation before it, which fails harmlessly in most offline containers."""
     from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
+
+    return log.partition(START_TEST_OUTPUT)[2].partition(END_TEST_OUTPUT)[0]
+
+
+def _report(specification: Any, patch: str, log: str) -> dict[str, Any]:
     from swebench.harness.grading import get_eval_report
 
     name = specification.instance_id
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_text(log, errors="replace")
         prediction = {"instance_id": name, "model_patch": patch}
-        report = get_eval_report(specification, prediction, file.name, True)[name]
+        return dict(get_eval_report(specification, prediction, file.name, True)[name])
+
+
+def _judge(specification: Any, patch: str, outcome: "Outcome", script: Script) -> Verdict:
+    from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
+
+    report = _report(specification, patch, log := _text(outcome))
+    excuse = KILLED_AT_LIMIT if outcome.commands_killed else never_ran(_test_output(log), script)
     correct, words = report["resolved"], ["no test reported a result"]
     if not (START_TEST_OUTPUT in log and END_TEST_OUTPUT in log):
         correct, words = None, ["the test script ended early"]
+    elif excuse and not correct:
+        correct, words = None, [excuse]
     elif report["infra_failure"]:
         correct, words = None, [f"the machine failed the tests: {report['infra_failure_reason']}"]
     elif "tests_status" in report:

@@ -5,8 +5,11 @@ that function's keyword arguments as JSON; data travels over standard input and 
 """
 
 import asyncio
+import errno
 import json
+import os
 import shutil
+import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
@@ -14,14 +17,15 @@ from typing import TYPE_CHECKING, Any
 
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
-from alphadiana.errors import AttemptFailed
+from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.harness.session import Session
 
 if TYPE_CHECKING:
     from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.sandboxes.box import Box
+    from alphadiana.sandboxes.box import Box, Outcome
 
 SECONDS = 600  # for a step that has no limit of its own
+KILLS = (signal.SIGKILL, signal.SIGTERM)
 
 
 @asynccontextmanager
@@ -49,15 +53,26 @@ async def call(
     box: "Box", function: str, stdin: bytes = b"", /, *, within: float = SECONDS, **arguments: Any
 ) -> bytes:
     """Run `script.function`, and return what it printed."""
+    return await run(box, function, command(box, function, **arguments), stdin, within)
+
+
+def command(box: "Box", function: str, /, **arguments: Any) -> list[str]:
     name, _, entry = function.partition(".")
-    argv = [*script(box, box.launcher_python(), name), entry, json.dumps(arguments)]
-    return await run(box, function, argv, stdin, within)
+    return [*script(box, box.launcher_python(), name), entry, json.dumps(arguments)]
 
 
 async def run(
     box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
 ) -> bytes:
-    """Raises AttemptFailed unless the program succeeds in time."""
+    """Returns what the program printed."""
+    return (await succeed(box, what, argv, stdin, within)).stdout
+
+
+async def succeed(
+    box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
+) -> "Outcome":
+    """Raises AttemptFailed unless the program succeeds in time: SandboxBroke or OSError where the
+    machine is the cause."""
     from alphadiana.sandboxes.box import Program
 
     try:
@@ -66,12 +81,17 @@ async def run(
                 outcome = await box.run(Program(argv, stdin=stdin))
     except TimeoutError:
         raise AttemptFailed(f"{what} did not end within {within:g} s") from None
-    if outcome.status and outcome.exceeded:
+    if not outcome.status:
+        return outcome
+    if outcome.exceeded:
         raise AttemptFailed(f"the sandbox reached its {outcome.exceeded} limit")
-    if outcome.status:
-        said = outcome.stderr.decode(errors="replace").strip().splitlines()
-        raise AttemptFailed(said[-1] if said else f"{what} ended with status {outcome.status}")
-    return outcome.stdout
+    if outcome.status - 128 in KILLS:
+        raise SandboxBroke(f"{what} was killed from outside the sandbox")
+    said = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    for number in (errno.ENOSPC, errno.EDQUOT):
+        if os.strerror(number) in said:
+            raise OSError(number, os.strerror(number), str(box.root))
+    raise AttemptFailed(said or f"{what} ended with status {outcome.status}")
 
 
 @contextmanager

@@ -14,10 +14,14 @@ import stat
 import sys
 import tarfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 DELETED = ".deleted"
-Listing = dict[str, tuple[int, ...]]
+ATTRIBUTES = "ALPHADIANA.attributes"  # a header with a member's extended ones
+PRELOAD = "etc/ld.so.preload"
+Listing = dict[str, tuple[Any, ...]]
 
 
 def mount_points() -> set[str]:
@@ -41,11 +45,19 @@ def listing(own_mounts: list[str]) -> Listing:
                 info = entry.stat(follow_symlinks=False)
                 owner = (info.st_mode, info.st_uid, info.st_gid)
                 if stat.S_ISDIR(info.st_mode):
-                    found[entry.path] = (0, *owner)
+                    found[entry.path] = (0, *owner, attributes(entry.path))
                     waiting.append(entry.path)
                 else:  # no program can set the ctime back
                     found[entry.path] = (info.st_size, *owner, info.st_mtime_ns, info.st_ctime_ns)
     return found
+
+
+def attributes(path: str) -> dict[str, str]:
+    """A file's extended attributes, which hold its access lists and its capabilities."""
+    with suppress(OSError):
+        names = set(os.listxattr(path, follow_symlinks=False)) - {"security.selinux"}
+        return {name: os.getxattr(path, name, follow_symlinks=False).hex() for name in names}
+    return {}
 
 
 def baseline(own_mounts: list[str]) -> None:
@@ -58,16 +70,33 @@ def changes(own_mounts: list[str], most_mb: int) -> None:
     changed = [path for path, stamp in now.items() if before.get(path) != stamp]
     if sum(now[path][0] + tarfile.BLOCKSIZE for path in changed) > most_mb << 20:
         sys.exit(f"the changed files hold more than snapshot_mb ({most_mb} MB)")
-    deleted = os.fsencode("\0".join(path for path in before if path not in now))
+    write_archive(changed, [path for path in before if path not in now])
+
+
+def copy() -> None:
+    """The paths listed on standard input, as the changes that would make them as they are now."""
+    paths = sorted(json.load(sys.stdin))
+    present = [path for path in paths if os.path.lexists(path)]
+    write_archive(present, sorted(set(paths) - set(present)))
+
+
+def write_archive(changed: list[str], gone: list[str]) -> None:
+    def with_attributes(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        if found := attributes(f"/{member.name}"):
+            member.pax_headers = {ATTRIBUTES: json.dumps(found)}
+        return member
+
+    deleted = os.fsencode("\0".join(gone))
     with tarfile.open(fileobj=sys.stdout.buffer, mode="w|") as archive:
         header = tarfile.TarInfo(DELETED)
         header.size = len(deleted)
         archive.addfile(header, io.BytesIO(deleted))
         for path in changed:
-            archive.add(path, recursive=False)
+            archive.add(path, recursive=False, filter=with_attributes)
 
 
 def restore() -> None:
+    preloaded = preloaded_libraries()
     with tarfile.open(fileobj=sys.stdin.buffer, mode="r:") as archive:
         header, *members = archive.getmembers()
         deleted = archive.extractfile(header)
@@ -80,6 +109,28 @@ def restore() -> None:
                 remove(path)
         # Whatever it holds, it reaches no further than the agent did.
         extract(archive, "/", members)
+    for member in members:
+        restore_attributes(member)
+    if preloaded_libraries() - preloaded:  # they would be loaded into these scripts too
+        sys.exit(f"the agent wrote /{PRELOAD}, which puts its code into every program")
+
+
+def preloaded_libraries() -> set[bytes]:
+    file = Path("/", PRELOAD)
+    return set(file.read_bytes().split()) if file.is_file() else set()
+
+
+def restore_attributes(member: tarfile.TarInfo) -> None:
+    """Also removes those that a new file took from its folder's default access list."""
+    path, wanted = f"/{member.name}", json.loads(member.pax_headers.get(ATTRIBUTES, "{}"))
+    if member.islnk():  # it shares them with an earlier member
+        return
+    for name in attributes(path).keys() - wanted.keys():
+        with suppress(PermissionError):  # a label of this machine's
+            os.removexattr(path, name, follow_symlinks=False)
+    for name, value in wanted.items():
+        with suppress(PermissionError):
+            os.setxattr(path, name, bytes.fromhex(value), follow_symlinks=False)
 
 
 def make(folders: list[str]) -> None:

@@ -2,22 +2,28 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import stat
 import subprocess
 import sys
 import tarfile
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 TESTS, REWARDS = Path("/tests"), Path("/logs/verifier")
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
-_MOST_REWARD_BYTES, _KEPT_OUTPUT_BYTES = 1 << 16, 3000
+_MOST_REWARD_BYTES, _KEPT_OUTPUT_BYTES = 1 << 16, 1 << 22
 
 
-def verify(folder: str, seconds: float, variables: dict[str, str], beside_agent: bool) -> None:
-    """Prints the script's status (null if it ran out of time), its last output and its rewards."""
+def verify(
+    folder: str, seconds: float, variables: dict[str, str], beside_agent: bool, until: str
+) -> None:
+    """Prints the script's status, its output and its rewards. The status is null if the script was
+    stopped: when its time was up, or when its output matched the pattern `until`."""
     for path in (REWARDS.parent, REWARDS, TESTS):
         if path.is_symlink() or path.is_file():
             path.unlink()
@@ -46,16 +52,26 @@ def verify(folder: str, seconds: float, variables: dict[str, str], beside_agent:
             stderr=output,
             process_group=0,
         )
-        with suppress(subprocess.TimeoutExpired):
-            script.wait(seconds)
+        deadline = time.monotonic() + seconds
+        while script.poll() is None and (left := deadline - time.monotonic()) > 0:
+            if until and re.search(until, both_ends(output)):
+                break
+            with suppress(subprocess.TimeoutExpired):
+                script.wait(min(left, 0.5))
         with suppress(ProcessLookupError):
             os.killpg(script.pid, signal.SIGKILL)
         rewards = {path.name: read_reward(path) for path in REWARDS.glob("reward.*")}
-        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_OUTPUT_BYTES))
-        printed = output.read(_KEPT_OUTPUT_BYTES).decode(errors="replace")
+        printed = both_ends(output)
     if beside_agent and not (TESTS.is_mount() and REWARDS.is_mount()):
         sys.exit("a process of the agent's removed the verifier's folders")
     print(json.dumps({"status": script.returncode, "output": printed, "rewards": rewards}))
+
+
+def both_ends(output: BinaryIO) -> str:
+    """All of the output, or its start and its end if it is very long."""
+    file, most = output.fileno(), _KEPT_OUTPUT_BYTES
+    rest = max(most, os.fstat(file).st_size - most)
+    return (os.pread(file, most, 0) + os.pread(file, most, rest)).decode(errors="replace")
 
 
 def read_reward(path: Path) -> str:
