@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from alphadiana.errors import ConfigError, suggestion
+from alphadiana.own_imports import import_own
 from alphadiana.settings import OpenSettings, Settings
+from alphadiana.sources import Hashes, hash_sources
 
 
 class Component:
@@ -29,6 +31,10 @@ class Component:
         """What, beside the settings, must stay the same for results to be comparable."""
         return {"version": self.version}
 
+    def hashed_files(self) -> Hashes:
+        """The user's files whose hashes stand in `identity`, so that an edit can be named."""
+        return {}
+
     def teardown(self) -> Any:
         """Free what it holds. It may be `async`."""
 
@@ -40,19 +46,24 @@ class Registry(Generic[C]):
     """Built-ins are `module:Class` paths, imported on first use."""
 
     def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
-        self.kind = kind
+        self.kind, self.built_in = kind, built_in
         self._entries: dict[str, str | type[C]] = dict(built_in)
 
     def register(self, name: str, cls: type[C]) -> None:
         self._entries[name] = cls
 
     def get(self, name: str) -> type[C]:
-        entry = self._entries.get(name) or (name if ":" in name else self._installed().get(name))
-        if entry is None:
-            hint = suggestion(name, self.list())
-            known = f" Known: {', '.join(self.list())}." if hint.endswith("?") else ""
-            raise KeyError(f"unknown {self.kind} {name!r}. {hint}{known}")
+        entry = self._entry(name)
         return self._import(entry) if isinstance(entry, str) else entry
+
+    def sources(self, name: str) -> Hashes:
+        """The hashes of the user's own code behind a name. A built-in class has none."""
+        entry, bases = self._entry(name), self.get(name).__mro__
+        modules = {base.__module__ for base in bases if issubclass(base, Component)}
+        modules |= {entry.partition(":")[0]} if isinstance(entry, str) else set()
+        if not (plug_ins := [module for module in modules if not _is_ours(module)]):
+            return {}
+        return hash_sources(plug_ins, (base.__module__ for base in bases))
 
     def create(self, name: str, config: Mapping[str, Any]) -> C:
         component = self.get(name)()
@@ -67,6 +78,14 @@ class Registry(Generic[C]):
         entry = self._entries.get(name, name)
         return name if isinstance(entry, str) else f"{entry.__module__}:{entry.__qualname__}"
 
+    def _entry(self, name: str) -> str | type[C]:
+        entry = self._entries.get(name) or (name if ":" in name else self._installed().get(name))
+        if entry is None:
+            hint = suggestion(name, self.list())
+            known = f" Known: {', '.join(self.list())}." if hint.endswith("?") else ""
+            raise KeyError(f"unknown {self.kind} {name!r}. {hint}{known}")
+        return entry
+
     def _installed(self) -> dict[str, str]:
         from importlib.metadata import entry_points
 
@@ -76,13 +95,18 @@ class Registry(Generic[C]):
         module, _, attribute = path.partition(":")
         if (here := str(Path.cwd())) not in sys.path:
             sys.path.append(here)
+        load = importlib.import_module if _is_ours(module) else import_own
         try:
-            found: type[C] = getattr(importlib.import_module(module), attribute)
+            found: type[C] = getattr(load(module), attribute)
         except (ImportError, AttributeError, SyntaxError) as error:
             raise ConfigError(f"cannot load the {self.kind} {path!r}: {error}") from error
         if not (isinstance(found, type) and issubclass(found, Component)):
             raise ConfigError(f"{path!r} is not a subclass of AlphaDiana's {self.kind} class")
         return found
+
+
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "alphadiana"
 
 
 async def tear_down(component: Component) -> None:

@@ -12,18 +12,21 @@ import polars as pl
 
 from alphadiana.analysis import tables
 from alphadiana.analysis.results import Results
-from alphadiana.config import secrets
-from alphadiana.config.files import Data, merge
+from alphadiana.config import keys, secrets
+from alphadiana.config.files import Data
+from alphadiana.endpoint.config import NO_KEY, hosts
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.memory import FROZEN_FILE
 from alphadiana.errors import AlphaDianaError, ConfigError
+from alphadiana.harness.sandboxed import SandboxedConfig
+from alphadiana.redaction import HIDDEN
 
 _COMPARED = ("execution_status", "stop_reason", "correct", "answer", "output_tokens")
 _MOST_SHOWN = 20
 
 
 def reproduce(original: RunFolder, python: Path, overrides: Data, options: list[str]) -> RunFolder:
-    config = merge(_config_of(original, overrides), overrides)
+    config = keys.overlay(_config_of(original, overrides), overrides)
     # Neither the working directory (-P) nor PYTHONPATH may supply today's package.
     command = [str(python), "-P", "-m", "alphadiana", "run", "-", *options]
     search = os.environ.get("PYTHONPATH", "").split(os.pathsep)
@@ -52,6 +55,11 @@ def _config_of(original: RunFolder, overrides: Data) -> Data:
     }
     if config["memory"]["policy"] == "frozen":
         config["memory"]["from"] = str(original.path / FROZEN_FILE)
+    # Earlier releases stored the default timeout as if it had been given.
+    agent, default = config["agent"]["config"], SandboxedConfig.model_fields["timeout"].default
+    is_earlier = "source_files" not in manifest["invocations"][-1]
+    if is_earlier and agent.get("timeout") == default:
+        del agent["timeout"]
     return config
 
 
@@ -62,8 +70,23 @@ def _with_secrets(manifest: dict[str, Any], overrides: Data) -> Data:
         if name not in os.environ and not name.startswith("OPENAI_") and path not in given:
             raise ConfigError(f"{path[1:].replace('/', '.')} came from {name}, which is not set")
         found[path] = os.environ.get(name, "")
-    config: Data = secrets.blanked(secrets.restore(manifest["config"], found))
-    return config
+    config = secrets.restore(manifest["config"], found)
+    for place, kind in keys.BLOCKS.items():
+        block, key = (
+            keys.block_at(config, place),
+            keys.block_at(manifest["config"], place).get("api_key"),
+        )
+        address, todays = block.get("api_base"), hosts(kind.from_environment("api_base"))
+        if not address or "api_key" not in block:
+            continue
+        if HIDDEN in str(address) or (
+            todays and block["api_key"] == kind.environment_key() and not hosts(address) <= todays
+        ):
+            block["api_key"] = ""  # the address is lost, or the variable is now another's key
+        elif not key and not todays:
+            block["api_key"] = NO_KEY * bool(kind.environment_key())  # it needed none
+    blank: Data = secrets.blanked(config)
+    return blank
 
 
 def compare(original: RunFolder, again: RunFolder) -> list[str]:

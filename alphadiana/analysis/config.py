@@ -1,22 +1,20 @@
 """The `analysis:` block: labelling of trajectories by a judge model."""
 
-import os
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from alphadiana.endpoint.config import ModelConfig
-from alphadiana.settings import Settings, is_unset
-
-# The agent's OPENAI_* are not read: its key must not travel to the judge's address.
-_VARIABLES = {
-    "model": "ANALYSIS_MODEL",
-    "api_base": "ANALYSIS_BASE_URL",
-    "api_key": "ANALYSIS_API_KEY",
-}
+from alphadiana.settings import Settings
 
 
 class JudgeConfig(ModelConfig):
+    # The agent's OPENAI_* are not read: its key must not travel to the judge's address.
+    fallback_variables: ClassVar = {
+        "model": "ANALYSIS_MODEL",
+        "api_base": "ANALYSIS_BASE_URL",
+        "api_key": "ANALYSIS_API_KEY",
+    }
     refused: ClassVar = {"system_prompt": "the judge's instructions are fixed"}
 
     model: str = Field("", validate_default=True, description="Default: `ANALYSIS_MODEL`.")
@@ -24,23 +22,19 @@ class JudgeConfig(ModelConfig):
         "", validate_default=True, description="Default: `ANALYSIS_BASE_URL`."
     )
     api_key: str = Field(
-        "", validate_default=True, repr=False, description="Default: `ANALYSIS_API_KEY`."
+        "",
+        validate_default=True,
+        repr=False,
+        description="Default: `ANALYSIS_API_KEY`, [if for this address](experiments.md#keys).",
     )
     temperature: Annotated[float, Field(ge=0)] | None = Field(0, description="`null` sends none.")
     max_tokens: PositiveInt | None = Field(8192, description="Output limit of a call.")
-
-    @field_validator(*_VARIABLES, mode="before")
-    @classmethod
-    def _fall_back(cls, value: Any, info: Any) -> Any:
-        if is_unset(value):
-            value = os.environ.get(_VARIABLES[info.field_name])
-        return "" if is_unset(value) else value
 
     @model_validator(mode="after")
     def _check_complete(self) -> Self:
         for key, given in (("model", self.model), ("api_base", self.addresses)):
             if not given:
-                raise ValueError(f"give `{key}`, or set {_VARIABLES[key]}")
+                raise ValueError(f"give `{key}`, or set {self.fallback_variables[key]}")
         return self
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import sys
 import urllib.request
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,11 @@ _OUTAGE_SECONDS = 5
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--upstream", default="", metavar="URL", help="default: OPENAI_BASE_URL")
-    add("--api-key", default="", help="the upstream's; default, and safer: OPENAI_API_KEY")
+    add(
+        "--api-key",
+        default="",
+        help="the upstream's; default, and safer: OPENAI_API_KEY, if it is for that address",
+    )
     add("--model", default="", help="send this in place of the client's model name")
     add("--port", type=int, default=0, help="on 127.0.0.1; default: any free one")
     add("--token", help="the key that clients send; default: ALPHADIANA_PROXY_TOKEN, or a new one")
@@ -78,6 +83,12 @@ def _upstream(arguments: argparse.Namespace) -> ModelConfig:
     config = ModelConfig.parse(values)
     if not config.addresses:
         raise ConfigError("give --upstream, or set OPENAI_BASE_URL")
+    if config.environment_key() and not config.api_key:
+        print(
+            "The upstream gets no key, as OPENAI_API_KEY is for OPENAI_BASE_URL. To send it, "
+            "unset OPENAI_BASE_URL, or give --api-key.",
+            file=sys.stderr,
+        )
     address = urlsplit(config.addresses[0])
     proxy = urllib.request.getproxies().get(address.scheme)
     if proxy and not urllib.request.proxy_bypass(address.netloc.rpartition("@")[2]):

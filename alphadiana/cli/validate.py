@@ -1,3 +1,4 @@
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
@@ -5,6 +6,7 @@ from alphadiana.cli import options
 
 if TYPE_CHECKING:
     from alphadiana.config.experiment import Experiment
+    from alphadiana.engine.plan import Work
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,6 +38,7 @@ def _describe(experiment: "Experiment") -> list[str]:
     from alphadiana.engine.outstanding import Outstanding
 
     works = Outstanding(experiment).works  # also refuses what a resume would refuse
+    _check_layout(experiment, works)
     left = {work.run.folder.path: sum(len(c.samples) for c in work.chains) for work in works}
     lines = []
     for run in experiment.runs:
@@ -48,3 +51,17 @@ def _describe(experiment: "Experiment") -> list[str]:
             f"samples, {left.get(run.folder.path, 0):,} to run"
         )
     return lines
+
+
+def _check_layout(experiment: "Experiment", works: list["Work"]) -> None:
+    """Refuse jobs that cannot be laid out, and warn of those that only a cluster would refuse."""
+    from alphadiana.engine.plan import lay_out
+    from alphadiana.errors import ConfigError
+
+    if any(work.config.shards or work.config.shard_size for work in works):
+        lay_out(experiment, works, cores=1, on_cluster=False)
+    if any(work.config.cluster.model_fields_set for work in works):
+        try:
+            lay_out(experiment, works, cores=1, on_cluster=True)
+        except ConfigError as error:
+            print(f"warning: --profile slurm would be refused: {error}", file=sys.stderr)

@@ -1,16 +1,20 @@
 """An experiment: one run, or the runs of a study."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from alphadiana.config import files, legacy, variables
+from alphadiana.config import changes, files, keys, legacy, variables
 from alphadiana.config.files import Data
 from alphadiana.config.matrix import Cell, Labels, expand_matrix
-from alphadiana.config.resolve import Resolved, TaskCache, resolve
+from alphadiana.config.resolve import Loading, Resolved, resolve
+from alphadiana.config.size import StudySize
 from alphadiana.engine.folder import RunFolder
-from alphadiana.errors import ConfigError
+from alphadiana.errors import ConfigError, StoreError
 from alphadiana.files import read_json
+
+_SIX_DIGITS = "[0-9a-f]" * 6
 
 
 @dataclass
@@ -29,11 +33,13 @@ class Experiment:
     is_study: bool
     sources: list[Path]
     ignored: list[str]  # keys that have no effect
+    notes: list[str] = field(default_factory=list)  # what the user may not expect
 
     @property
     def notice(self) -> str:
-        keys = ", ".join(dict.fromkeys(self.ignored))
-        return keys and f"These keys have no effect here: {keys}"
+        unused = ", ".join(dict.fromkeys(self.ignored))
+        lines = [*dict.fromkeys(self.notes), unused and f"These keys have no effect here: {unused}"]
+        return "\n".join(filter(None, lines))
 
 
 def load_experiment(
@@ -43,17 +49,26 @@ def load_experiment(
     sources = list(paths)
     data: Data = {}
     for layer in (*map(files.read_file, sources), overrides or {}):
-        data = files.merge(data, legacy.spell_out(layer))
+        data = keys.overlay(data, legacy.spell_out(layer))
     ignored: list[str] = []
-    data = variables.expand(legacy.adopt_filter(data, ignored))
+    named: set[str] = set()
+    data = variables.expand(legacy.adopt_filter(data, ignored), named=named)
     sources = [path.resolve() for path in sources if path != files.STDIN]
     matrix = data.pop("matrix", None)
     cells = [Cell("", {}, data)] if matrix is None else expand_matrix(data, matrix)
     for cell in cells:
         cell.data = files.locate(cell.data, [source.parent for source in sources])
 
-    loaded: TaskCache | None = {} if with_tasks else None
-    resolved = [_resolve_cell(cell, ignored, loaded) for cell in cells]
+    loading = Loading(with_tasks, ignored, keys.named_variables(named))
+    size = None if matrix is None else StudySize([cell.data for cell in cells])
+    resolved, notes = [], list[str]()
+    for cell in cells:
+        run, cap = _resolve_cell(cell, loading)
+        resolved.append((run, cap))
+        if size:
+            size.add(cell.data, run.tasks)
+        models = (run.model, run.settings["scorer"], run.config.analysis.judge)
+        notes += keys.withheld(cell.data, dict(zip(keys.BLOCKS, models, strict=True)))
     first = resolved[0][0]
     output_dir = Path(first.config.output_dir).expanduser().resolve()
     if set("{}") & set(str(output_dir)):
@@ -61,7 +76,7 @@ def load_experiment(
     if any(path.is_file() for path in (output_dir, *output_dir.parents)):
         raise ConfigError(f"output_dir: {output_dir} cannot be a folder, as a file has that name")
     name = first.config.run_id or _default_name(
-        output_dir, [r for r, _ in resolved], matrix is not None
+        output_dir, [r for r, _ in resolved], matrix is not None, notes
     )
     root = output_dir / name
     if (root / ("study.json" if matrix is None else "manifest.json")).exists() and (
@@ -76,38 +91,84 @@ def load_experiment(
     ]
     if (root / "study.json").exists() and not first.config.redo_all:
         _keep_earlier_folders(root, runs)
-    return Experiment(root, runs, matrix is not None, sources, ignored)
+    if not first.config.redo_all:
+        notes += filter(None, map(_regrading, runs))
+    return Experiment(root, runs, matrix is not None, sources, ignored, notes)
 
 
-def _resolve_cell(cell: Cell, ignored: list[str], loaded: TaskCache | None) -> tuple[Resolved, int]:
+def _resolve_cell(cell: Cell, loading: Loading) -> tuple[Resolved, int]:
     data = cell.data
     memory = data.get("memory")
     if cell.name and isinstance(memory, dict) and memory.get("policy") == "cross_task":
         # The study's cap is the endpoint's; this cell is one chain within it.
         data = {key: value for key, value in data.items() if key != "max_concurrent"}
     try:
-        resolved = resolve(data, ignored, loaded)
+        resolved = resolve(data, loading)
     except ConfigError as error:
         raise type(error)(f"cell {cell.name}: {error}" if cell.name else str(error)) from None
     cap = cell.data.get("max_concurrent")
     return resolved, cap if isinstance(cap, int) and cap > 0 else resolved.config.max_concurrent
 
 
-def _default_name(output_dir: Path, runs: list[Resolved], is_study: bool) -> str:
+def _regrading(run: Run) -> str:
+    if not (run.resolved.sources["scorer"] and run.folder.manifest_file.exists()):
+        return ""
+    manifest, scorer = run.folder.manifest, run.resolved.config.scorer
+    edits = changes.unaccepted(changes.scorer_edits(manifest, run.resolved), run.resolved)
+    if not (edits and scorer and scorer.name == manifest["config"]["scorer"]["name"]):
+        return ""
+    return (
+        f"{edits[0].description}, so every sample is graded again. Where an edit changes no "
+        f"verdict, {changes.how_to_accept(edits)} before the run."
+    )
+
+
+def _default_name(output_dir: Path, runs: list[Resolved], is_study: bool, notes: list[str]) -> str:
     """That of an unnamed experiment which this one extends, wherever the new parts were put."""
     prefix = "study-" if is_study else runs[0].execution_fingerprint[:6]
-    own = prefix + runs[0].first_task_digest[:6]
-    if not (output_dir / own).exists():
-        pattern = f"{prefix}{'[0-9a-f]' * 6}{'/*' * is_study}/manifest.json"
-        for manifest in sorted(output_dir.glob(pattern)):
-            if any(_extends(run, RunFolder(manifest.parent)) for run in runs):
-                return manifest.relative_to(output_dir).parts[0]
+    own = prefix + runs[0].first_task_digest()[:6]
+    if (output_dir / own).exists():
+        return own
+    sourceless = prefix + runs[0].first_task_digest(with_sources=False)[:6]
+    if not is_study and runs[0].hashed_files:
+        prefix = _SIX_DIGITS  # a harmless edit of a script changes the fingerprint
+    edited = {}
+    for name, earlier in _unnamed(output_dir, f"{prefix}{_SIX_DIGITS}{'/*' * is_study}"):
+        for run in (run for run in runs if _may_be(run, earlier)):
+            found = changes.unaccepted(changes.setting_changes(earlier.manifest, run), run)
+            if all(c.waiver for c in found) and (name == sourceless or _has_tasks(run, earlier)):
+                if not found:
+                    return name
+                edited[earlier.manifest["created"]] = (
+                    f"{found[0].description} since {name}, so this is a new run. To continue that "
+                    f"one, as the edit changes no result, {changes.how_to_accept(found)}."
+                )
+    notes += [edited[max(edited)]] if edited else []
     return own
 
 
+def _unnamed(output_dir: Path, pattern: str) -> Iterator[tuple[str, RunFolder]]:
+    for manifest in sorted(output_dir.glob(f"{pattern}/manifest.json")):
+        with suppress(StoreError):  # another experiment's damage is not ours
+            if (folder := RunFolder(manifest.parent)).manifest:
+                yield manifest.relative_to(output_dir).parts[0], folder
+
+
+def _may_be(run: Resolved, earlier: RunFolder) -> bool:
+    """A quick test that rules out most runs."""
+    recorded = earlier.manifest["fingerprints"]["execution"]
+    return recorded == run.execution_fingerprint or bool(run.hashed_files)
+
+
 def _extends(run: Resolved, earlier: RunFolder) -> bool:
-    if earlier.manifest["fingerprints"]["execution"] != run.execution_fingerprint:
-        return False
+    return (
+        _may_be(run, earlier)
+        and not changes.unaccepted(changes.setting_changes(earlier.manifest, run), run)
+        and _has_tasks(run, earlier)
+    )
+
+
+def _has_tasks(run: Resolved, earlier: RunFolder) -> bool:
     problems = {task.task_id: task.problem for task in run.tasks}
     return all(problems.get(task.task_id) == task.problem for task in earlier.tasks.values())
 

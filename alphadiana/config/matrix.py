@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from alphadiana.config.files import Data, merge, nest
+from alphadiana.config.keys import overlay, unshared
 from alphadiana.config.legacy import spell_out
 from alphadiana.config.schema import Config
 from alphadiana.errors import ConfigError, suggestion
@@ -62,13 +63,15 @@ def expand_matrix(base: Data, matrix: Any) -> list[Cell]:
             continue
         data = base
         for axis, label in labels.items():
-            data = merge(data, axes[axis][label])
+            data = overlay(data, axes[axis][label])
         name = "-".join(re.sub(r"[^\w.+=-]+", "_", label).lstrip(".") for label in combination)
         if name in cells or not 0 < len(name) <= 200:
             raise ConfigError(f"matrix: {name!r} cannot name a cell's folder: change a label")
         cells[name] = Cell(name, labels, data)
     if not cells:
         raise ConfigError("matrix.exclude leaves no cell")
+    for cell, data in zip(cells.values(), unshared([c.data for c in cells.values()]), strict=True):
+        cell.data = data
     _assign_baselines(cells, matrix.get("baseline"), axes)
     return list(cells.values())
 

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.benchmarks.registry import BenchmarkRegistry
-from alphadiana.config import legacy, secrets
+from alphadiana.config import keys, legacy, masking
+from alphadiana.config.changes import INSTRUCTION, SOURCE_KEYS
 from alphadiana.config.files import Data
 from alphadiana.config.schema import MOST_SAMPLES, AgentBlock, Block, Config
-from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.engine.memory import frozen_snapshot, snapshot_digest
 from alphadiana.errors import ConfigError
 from alphadiana.harness.base import Agent
@@ -25,16 +26,28 @@ from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 from alphadiana.scorers.base import Scorer
 from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.settings import Settings, is_unset
+from alphadiana.sources import Hashes
 
 _FROM_ENVIRONMENT = ("model", "api_base", "api_key")
-
 C = TypeVar("C", bound=Component)
-TaskCache = dict[str, tuple[Benchmark, list[Task]]]
+
+
+@dataclass
+class Loading:
+    """What the cells of an experiment share while they are resolved."""
+
+    with_tasks: bool
+    ignored: list[str]  # keys that have no effect
+    variables: dict[str, str]  # those that the experiment uses
+    tasks: dict[str, tuple[Benchmark, list[Task]]] = field(default_factory=dict)
+    sources: dict[tuple[str, str], Hashes] = field(default_factory=dict)
+    snapshots: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass
 class Resolved:
-    """`config` has every default filled in, and still holds its secrets."""
+    """`config` still holds its secrets, and has every default filled in but the agent's `timeout`,
+    which gives way to a task's own unless it was given."""
 
     config: Config
     model: ModelConfig
@@ -45,6 +58,13 @@ class Resolved:
     tasks: list[Task]
     frozen_memory: bytes | None
     settings: dict[str, Settings] = field(repr=False)
+    sources: dict[str, Hashes]  # of the user's own classes, by kind
+    variables: dict[str, str] = field(repr=False)
+
+    @property
+    def own_secrets(self) -> list[Any]:
+        """Where the experiment's secrets are, as opposed to those of other programs."""
+        return [self.config.agent.config, self.variables]
 
     @property
     def requested(self) -> int:
@@ -52,11 +72,23 @@ class Resolved:
 
     def experiment(self, *, with_defaults: bool = True) -> dict[str, Any]:
         """What rule 8 does not let change, beside the tasks, by the key that a user would edit."""
+        return self._experiments[with_defaults]
+
+    @cached_property
+    def hashed_files(self) -> Hashes:
+        return self.agent.hashed_files()
+
+    @cached_property
+    def _experiments(self) -> dict[bool, dict[str, Any]]:
+        """Worked out once, so that what is recorded is what was compared."""
+        return {with_defaults: self._describe(with_defaults) for with_defaults in (True, False)}
+
+    def _describe(self, with_defaults: bool) -> dict[str, Any]:
         config = self.config
         fixed: dict[str, Any] = {
             "agent.name": self.agent.name or config.agent.name,
             "benchmark.name": self.benchmark.name or config.benchmark.name,
-            "benchmark.config.instruction": self.benchmark.instruction,
+            INSTRUCTION: self.benchmark.instruction,
             "memory.policy": config.memory.policy,
         }
         if self.frozen_memory is not None:
@@ -68,15 +100,30 @@ class Resolved:
                 settings = self.settings[block].fixed(with_defaults=with_defaults)
                 fixed |= {f"{block}.config.{key}": value for key, value in settings.items()}
                 fixed |= {f"{block}.{key}": value for key, value in component.identity().items()}
+                if files := self.sources[block]:
+                    fixed[f"{block}.class"] = type(component).__qualname__
+                    fixed[f"{block}.source_files"] = files
+        if self._timeout_wins_unseen:
+            fixed["agent.config.timeout_replaces_the_tasks_own"] = True
         if config.agent.version and "version" not in self.agent.Config.model_fields:
             fixed["agent.version_label"] = config.agent.version
-        public: dict[str, Any] = secrets.separate(fixed, keys_from=config.agent.config)[0]
+        public: dict[str, Any] = masking.mask(fixed, self.own_secrets)
         return public
+
+    @cached_property
+    def _timeout_wins_unseen(self) -> bool:
+        """A given `timeout` that equals the default differs from it where tasks have their own."""
+        return (
+            "timeout" in self.config.agent.config
+            and "timeout" not in self.model.fixed(with_defaults=False)
+            and any(t.environment and t.environment.get("agent_timeout") for t in self.tasks)
+        )
 
     @cached_property
     def execution_fingerprint(self) -> str:
         # Defaults are left out, so that a release with one more setting keeps the fingerprint.
-        return digest(self.experiment(with_defaults=False))
+        fixed = self.experiment(with_defaults=False)
+        return digest({key: value for key, value in fixed.items() if key not in SOURCE_KEYS})
 
     @cached_property
     def tasks_sha256(self) -> str:
@@ -85,20 +132,25 @@ class Resolved:
             running.update(encode([task_text(task), task.reference, task.grading, task.category]))
         return running.hexdigest()
 
-    @cached_property
-    def grading_fingerprint(self) -> str:
-        assert self.config.scorer
-        return scorer_fingerprint(self.config.scorer, self.scorer)
-
-    @property
-    def first_task_digest(self) -> str:
-        """Tells apart the task sets that were run with these settings."""
-        return digest([self.execution_fingerprint, *map(task_text, self.tasks[:1])])
+    def first_task_digest(self, *, with_sources: bool = True) -> str:
+        """Tells apart the task sets, and the sources, that were run with these settings."""
+        parts = [self.execution_fingerprint, *map(task_text, self.tasks[:1])]
+        sources = {key: value for key, value in self.experiment().items() if key in SOURCE_KEYS}
+        return digest([*parts, sources] if sources and with_sources else parts)
 
 
-def scorer_fingerprint(block: Block, scorer: Scorer) -> str:
+def scorer_fingerprint(
+    block: Block, scorer: Scorer, source: str | None = None, variables: Any = None
+) -> str:
+    """`source` stands for the scorer's own code. Default: that code as it is now."""
     settings = scorer.Config.parse(block.config).fixed(with_defaults=False)
-    return digest([block.name, secrets.separate(settings)[0], scorer.identity()])
+    source = source_digest(ScorerRegistry.sources(block.name)) if source is None else source
+    parts = [block.name, masking.mask(settings, variables), scorer.identity()]
+    return digest([*parts, source] if source else parts)
+
+
+def source_digest(files: Hashes) -> str:
+    return digest(files) if files else ""
 
 
 def task_text(task: Task) -> tuple[Any, ...]:
@@ -107,11 +159,12 @@ def task_text(task: Task) -> tuple[Any, ...]:
     return task.task_id, task.problem, attachments, task.environment or None
 
 
-def resolve(data: Data, ignored: list[str], loaded: TaskCache | None) -> Resolved:
-    """Cells that select the same tasks share them through `loaded`. With None, none are loaded."""
+def resolve(data: Data, loading: Loading) -> Resolved:
+    ignored = loading.ignored
     config = Config.parse(legacy.translate(data, ignored), ignored=ignored)
     settings: dict[str, Settings] = {}
     blocks: dict[str, Any] = {}
+    sources: dict[str, Hashes] = {}
 
     def build(registry: Registry[C], block: Block) -> C:
         try:
@@ -122,15 +175,24 @@ def resolve(data: Data, ignored: list[str], loaded: TaskCache | None) -> Resolve
         if isinstance(block, AgentBlock) and block.version and "version" in cls.Config.model_fields:
             values = {"version": block.version, **values}
         parsed = cls.Config.parse(values, f"{registry.kind}.config", ignored)
+        if registry.kind == "scorer" and isinstance(parsed, ModelConfig):
+            assert isinstance(model, ModelConfig)
+            parsed = _as_judge(parsed, values, model)
         settings[registry.kind] = parsed
         values = parsed.model_dump(mode="json")
         if parsed.model_config["extra"] == "allow":
             # A plug-in that reads the block as a dict has defaults of its own.
             given = {*parsed.model_fields_set, *(k for k in _FROM_ENVIRONMENT if values.get(k))}
             values = {key: value for key, value in values.items() if key in given}
+        elif registry.kind == "agent" and "timeout" not in parsed.model_fields_set:
+            del values["timeout"]
         name = registry.importable_name(block.name)
         blocks[registry.kind] = block.model_copy(update={"name": name, "config": values})
-        return registry.create(block.name, values)
+        component = registry.create(block.name, values)
+        if (registry.kind, name) not in loading.sources:
+            loading.sources[registry.kind, name] = registry.sources(block.name)
+        sources[registry.kind] = loading.sources[registry.kind, name]
+        return component
 
     config = _choose_server(config)
     agent = build(AgentRegistry, config.agent)
@@ -152,10 +214,10 @@ def resolve(data: Data, ignored: list[str], loaded: TaskCache | None) -> Resolve
 
     benchmark = build(BenchmarkRegistry, config.benchmark)
     tasks: list[Task] = []
-    if loaded is not None:
-        if (key := digest(blocks["benchmark"].model_dump())) not in loaded:
-            loaded[key] = benchmark, _checked(benchmark.load())
-        benchmark, tasks = loaded[key]
+    if loading.with_tasks:
+        if (key := digest(blocks["benchmark"].model_dump())) not in loading.tasks:
+            loading.tasks[key] = benchmark, _checked(benchmark.load())
+        benchmark, tasks = loading.tasks[key]
     if len(tasks) * config.num_samples > MOST_SAMPLES:
         raise ConfigError(
             f"{len(tasks):,} tasks x num_samples {config.num_samples:,} is more than the "
@@ -178,11 +240,24 @@ def resolve(data: Data, ignored: list[str], loaded: TaskCache | None) -> Resolve
             raise ConfigError("sandbox.name: tasks that are graded by tests need a real sandbox")
     elif config.sandbox:
         ignored.append(f"sandbox ({config.agent.name} runs no program)")
-    memory = (
-        frozen_snapshot(config.memory.source, config.output_dir) if config.memory.source else None
-    )
+    if (source := config.memory.source) and source not in loading.snapshots:
+        loading.snapshots[source] = frozen_snapshot(source, config.output_dir)
+    memory = loading.snapshots[source] if source else None
     config = config.model_copy(update={"sandbox": None, **blocks})
-    return Resolved(config, model, agent, benchmark, scorer, sandbox, tasks, memory, settings)
+    parts = (agent, benchmark, scorer, sandbox)
+    return Resolved(config, model, *parts, tasks, memory, settings, sources, loading.variables)
+
+
+def _as_judge(judge: ModelConfig, given: Data, agent: ModelConfig) -> ModelConfig:
+    """The environment's key is the agent's before it is a judge's."""
+    own = given.get("api_key")
+    if judge.fallback_variables != ModelConfig.fallback_variables or not (
+        is_unset(own) or own == NO_KEY
+    ):
+        return judge
+    if judge.api_key not in ("", judge.environment_key()):  # given under another name
+        return judge
+    return judge.parse(given | {"api_key": keys.judges_key(judge, agent)})
 
 
 def _choose_server(config: Config) -> Config:

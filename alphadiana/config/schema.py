@@ -78,7 +78,9 @@ class Cluster(Settings):
     account: str | None = Field(None, description="Default: your own.")
     qos: str | None = Field(None, description="Quality of service.")
     cpus: PositiveInt = Field(1, description="For each job.")
-    memory_mb: PositiveInt = Field(4000, description="For each job.")
+    memory_mb: PositiveInt | None = Field(
+        None, description="For each job. Default: [what it runs at once needs](clusters.md#memory)."
+    )
     minutes: PositiveInt = Field(240, description="Time limit of a job; the next one takes over.")
     gpus: NonNegativeInt = Field(0, description="For each job that serves a model.")
     gpu_model: str | None = Field(None, description="Such as `a100`.")
@@ -165,6 +167,11 @@ class Config(Settings):
                 "use up to 200 letters, digits and . _ -, starting with a letter or digit"
             )
         return run_id
+
+    @field_validator("harmless_changes", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @model_validator(mode="before")
     @classmethod

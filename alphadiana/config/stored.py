@@ -1,13 +1,22 @@
 """A run's settings as a job gets them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from alphadiana.config import secrets
+from alphadiana.config import masking, secrets
+from alphadiana.config.changes import (
+    INSTRUCTION,
+    Change,
+    recorded_sources,
+    shared_edits,
+    value_changes,
+)
 from alphadiana.config.schema import Config
+from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.engine.folder import RunFolder
 from alphadiana.errors import Halt
 from alphadiana.records import digest
+from alphadiana.registry import Registry
 
 if TYPE_CHECKING:
     from alphadiana.harness.base import Agent
@@ -17,19 +26,36 @@ if TYPE_CHECKING:
 
 def job_config(folder: RunFolder) -> Config:
     """The run's stored config, with the secrets that this invocation passed on."""
-    stored = folder.manifest["config"]
-    return Config.parse(secrets.restore(stored, secrets.exported(str(folder.path))))
+    stored = secrets.restore(folder.manifest["config"], secrets.exported(str(folder.path)))
+    agent, scorer = (stored[kind]["config"] for kind in ("agent", "scorer"))
+    # Who gets a key was settled when the run began, whatever this node's environment holds.
+    for block in (agent, scorer) if "api_key" in scorer else (agent,):
+        if ModelConfig.environment_key() and not block.get("api_key"):
+            block["api_key"] = NO_KEY
+    return Config.parse(stored)
+
+
+def job_instruction(folder: RunFolder) -> str:
+    """The benchmark's instruction, with any secret that the manifest leaves out of it."""
+    stored: str = folder.manifest["experiment"][INSTRUCTION]
+    return secrets.exported(str(folder.path)).get(INSTRUCTION, stored)
 
 
 def job_agent(folder: RunFolder, config: Config, access: dict[str, str]) -> "Agent":
-    """Raises Halt if the agent is not the recorded one, as after an edit while the job queued."""
+    """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
     from alphadiana.harness.registry import AgentRegistry
+    from alphadiana.sandboxes.registry import SandboxRegistry
+    from alphadiana.scorers.registry import ScorerRegistry
 
     agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
-    identity = secrets.separate(agent.identity(), keys_from=config.agent.config)[0]
-    for key, value in identity.items():
-        if digest(folder.manifest["experiment"].get(f"agent.{key}")) != digest(value):
-            raise Halt(f"agent.{key} has changed since the run began: put it back.")
+    check_source(folder, AgentRegistry, config.agent.name)
+    if config.sandbox and config.scorer:
+        check_source(folder, SandboxRegistry, config.sandbox.name)
+        if ScorerRegistry.get(config.scorer.name).needs_sandbox:
+            check_source(folder, ScorerRegistry, config.scorer.name)
+    for key, value in masking.for_storage(agent.identity(), config.agent.config)[0].items():
+        if digest(recorded := folder.manifest["experiment"].get(f"agent.{key}")) != digest(value):
+            _halt(list(value_changes(f"agent.{key}", recorded, value, agent.hashed_files())))
     return agent
 
 
@@ -47,3 +73,16 @@ def job_scorer(config: Config) -> "Scorer":
 
     assert config.scorer
     return ScorerRegistry.create(config.scorer.name, config.scorer.config)
+
+
+def check_source(folder: RunFolder, registry: Registry[Any], name: str) -> None:
+    """Raise Halt if the class's code is not what this invocation recorded."""
+    recorded, now = recorded_sources(folder.manifest, registry.kind), registry.sources(name)
+    # Other plug-ins may have changed where the first process looked for modules. An import that
+    # was added or removed shows in the file that has it.
+    _halt(shared_edits(registry.kind, recorded, now))
+
+
+def _halt(changes: list[Change]) -> None:
+    if changes:
+        raise Halt(f"{changes[0].description} after this invocation began.")

@@ -13,15 +13,18 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|(?<!\$)\$([A-Z_][A-Z
 _AGENTS_OWN = re.compile(r"OPENAI_.*|ALPHADIANA_.*|HOME|PWD|PATH")
 
 
-def expand(value: Any, path: tuple[str, ...] = ()) -> Any:
-    """`${VAR}`, `${VAR:-default}` and `$VAR`. A value that is only an unset variable is blank."""
+def expand(value: Any, path: tuple[str, ...] = (), named: set[str] | None = None) -> Any:
+    """`${VAR}`, `${VAR:-default}` and `$VAR`. A value that is only an unset variable is blank.
+
+    The names of the variables are added to `named`.
+    """
     key = path[-1].rpartition(".")[2] if path else ""
     if key in TASK_TEXT:
         return value
     if isinstance(value, dict):
-        return {name: expand(item, (*path, name)) for name, item in value.items()}
+        return {name: expand(item, (*path, name), named) for name, item in value.items()}
     if isinstance(value, list):
-        return [expand(item, path) for item in value]
+        return [expand(item, path, named) for item in value]
     if not isinstance(value, str):
         return value
 
@@ -30,6 +33,8 @@ def expand(value: Any, path: tuple[str, ...] = ()) -> Any:
         # A command's shell has variables of its own, and the real key must not get into one.
         if key == "command" and (found[3] or ("serve" not in path and _AGENTS_OWN.fullmatch(name))):
             return found[0]
+        if named is not None:
+            named.add(name)
         if default is not None:
             return os.environ.get(name) or default
         if name in os.environ:

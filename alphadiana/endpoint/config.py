@@ -1,24 +1,47 @@
 """The settings of a model, shared by every harness and by judges."""
 
 import os
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+)
 
 from alphadiana.settings import Settings, is_unset
 
 REQUEST_TIMEOUT = 600
-_FALLBACKS = {
-    "model": "OPENAI_MODEL_NAME",
-    "api_base": "OPENAI_BASE_URL",
-    "api_key": "OPENAI_API_KEY",
-}
+NO_KEY = "no-key"  # an `api_key` that is blank, and does not fall back to the environment
 # extra_body must not undo what metering and the recorded settings rely on.
 _OWN_KEYS = {"model", "messages", "stream", "n", "seed", "max_tokens", "max_completion_tokens"}
 
 
+def hosts(addresses: object) -> frozenset[str]:
+    """Who hears a request to this address, or these: the scheme, host and port of each."""
+    found = set()
+    for address in filter(None, addresses if isinstance(addresses, list) else [addresses]):
+        host = str(address)
+        with suppress(ValueError):
+            parts = urlsplit(host.strip())
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+            host = f"{parts.scheme}://{parts.hostname}:{port}"
+        found.add(host)
+    return frozenset(found)
+
+
 class ModelConfig(Settings):
+    fallback_variables: ClassVar[Mapping[str, str]] = {
+        "model": "OPENAI_MODEL_NAME",
+        "api_base": "OPENAI_BASE_URL",
+        "api_key": "OPENAI_API_KEY",
+    }
     free = frozenset({"api_base", "api_key", "proxy", "max_retries", "request_timeout"})
     renamed: ClassVar = {"model_name": "model", "stream_total_timeout": "timeout"}
 
@@ -29,7 +52,10 @@ class ModelConfig(Settings):
         description="Default: `OPENAI_BASE_URL`. Several addresses share the load.",
     )
     api_key: str = Field(
-        "", validate_default=True, repr=False, description="Default: `OPENAI_API_KEY`."
+        "",
+        validate_default=True,
+        repr=False,
+        description="Default: `OPENAI_API_KEY`, [if for this address](experiments.md#keys).",
     )
     proxy: str | None = Field(None, description="An HTTP proxy. `HTTP(S)_PROXY` is not read.")
 
@@ -76,14 +102,32 @@ class ModelConfig(Settings):
         bases = [self.api_base] if isinstance(self.api_base, str) else self.api_base
         return [base for base in bases if base]
 
-    @field_validator(*_FALLBACKS, mode="before")
+    @classmethod
+    def from_environment(cls, key: str) -> str:
+        value = os.environ.get(cls.fallback_variables[key], "")
+        return "" if is_unset(value) else value.strip()
+
+    @classmethod
+    def environment_key(cls) -> str:
+        return cls.from_environment("api_key")
+
+    @field_validator("model", "api_base", "api_key", mode="before")
     @classmethod
     def _fall_back(cls, value: Any, info: Any) -> Any:
-        if is_unset(value):
-            value = os.environ.get(_FALLBACKS[info.field_name])
-        if is_unset(value):
+        if not is_unset(value):
+            return "" if value == NO_KEY else value.strip() if isinstance(value, str) else value
+        # The environment's key is for the environment's address, if it has one.
+        meant_for = (
+            hosts(cls.from_environment("api_base")) if info.field_name == "api_key" else None
+        )
+        if meant_for and not hosts(info.data.get("api_base")) <= meant_for:
             return ""
-        return value.strip() if isinstance(value, str) else value
+        return cls.from_environment(info.field_name)
+
+    @field_serializer("api_key")
+    def _stay_blank(self, key: str) -> str:
+        """Settings that are written out and read again must not pick up the key after all."""
+        return key or (NO_KEY if self.environment_key() else "")
 
     @field_validator("api_base", "proxy")
     @classmethod

@@ -10,12 +10,17 @@ import signal
 import sys
 import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alphadiana import FEW_COLLECTIONS
+from alphadiana import FEW_COLLECTIONS, own_imports
 from alphadiana.config import secrets
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.invocation import STOP, Invocation
-from alphadiana.errors import AlphaDianaError
+from alphadiana.errors import AlphaDianaError, Halt
+
+if TYPE_CHECKING:
+    from alphadiana.config.schema import Config
+    from alphadiana.scorers.base import Scorer
 
 
 def act(invocation: Invocation, pool: int, job: int) -> None:
@@ -25,7 +30,7 @@ def act(invocation: Invocation, pool: int, job: int) -> None:
 
 
 def grade(invocation: Invocation, run: int, job: int) -> None:
-    from alphadiana.config.stored import job_config, job_sandbox, job_scorer
+    from alphadiana.config.stored import job_config
     from alphadiana.engine.grade import grade
     from alphadiana.engine.journal import unique_name
     from alphadiana.engine.leases import Heartbeat
@@ -43,12 +48,31 @@ def grade(invocation: Invocation, run: int, job: int) -> None:
     heartbeat.on_beat = stop_if_told
     try:
         if invocation.is_current:
-            scorer = job_scorer(config)
-            if scorer.needs_sandbox:
-                scorer.sandbox = job_sandbox(config, invocation.plan.layout.hidden)
+            scorer = _scorer(invocation, run, folder, config)
             grade(folder, scorer, job, invocation.plan.layout.grading[run].jobs)
+    except Halt as halt:
+        invocation.halt(f"grade-{run}", str(halt))
     finally:
         heartbeat.stop()
+
+
+def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "Config") -> "Scorer":
+    from alphadiana.config.stored import check_source, job_sandbox, job_scorer
+    from alphadiana.scorers.registry import ScorerRegistry
+
+    assert config.scorer
+    scorer, layout = job_scorer(config), invocation.plan.layout
+    check_source(folder, ScorerRegistry, config.scorer.name)
+    if scorer.needs_sandbox and config.sandbox:
+        from alphadiana.sandboxes.registry import SandboxRegistry
+
+        scorer.sandbox = job_sandbox(config, layout.hidden)
+        check_source(folder, SandboxRegistry, config.sandbox.name)
+    if layout.grading[run].heavy:
+        from alphadiana.engine.footprint import graded_at_once
+
+        scorer.concurrency = graded_at_once(scorer, config.cluster)
+    return scorer
 
 
 def merge_attempts(invocation: Invocation, run: int) -> None:
@@ -85,6 +109,7 @@ def main(stage: str, folder: str, *numbers: str) -> int:
     handler.setFormatter(_Scrubbed("%(asctime)s %(message)s"))
     logging.basicConfig(handlers=[handler])
     gc.set_threshold(*FEW_COLLECTIONS)
+    own_imports.hold()
     stages = {job.__name__: job for job in (act, grade, merge_attempts, aggregate, aggregate_study)}
     try:
         stages[stage](Invocation(Path(folder)), *map(int, numbers))

@@ -1,13 +1,22 @@
 """A run's manifest, and the check that an invocation continues the same run (protocol rule 8)."""
 
-import itertools
-import json
 from datetime import UTC, datetime
 from typing import Any
 
-from alphadiana.config import secrets
+from alphadiana.config import masking, secrets
+from alphadiana.config.changes import (
+    INSTRUCTION,
+    Change,
+    how_to_accept,
+    scorer_edits,
+    setting_changes,
+    shared_edits,
+    show,
+    unaccepted,
+)
 from alphadiana.config.experiment import Run
-from alphadiana.config.resolve import task_text
+from alphadiana.config.resolve import scorer_fingerprint, source_digest, task_text
+from alphadiana.config.served import serve_changes, served_files
 from alphadiana.engine import provenance
 from alphadiana.engine.folder import History
 from alphadiana.engine.memory import FROZEN_FILE
@@ -15,64 +24,81 @@ from alphadiana.errors import ConfigError
 from alphadiana.files import replacing, write_json
 from alphadiana.records import FORMAT_VERSION, digest
 
-# Flags of vLLM, SGLang and llama.cpp that change what the model answers. The others only tune how
-# it is served, and may have to change after a crash.
-_MODEL_FLAGS = {"--model", "--model-path", "--revision", "--tokenizer", "--lora-modules", "--lora"}
-_MODEL_FLAGS |= {"--quantization", "--dtype", "--kv-cache-dtype", "--chat-template"}
-_MODEL_FLAGS |= {"--max-model-len", "--context-length", "--ctx-size", "--chat-template-file"}
-_MODEL_FLAGS |= {
-    "--reasoning-parser",
-    "--tool-call-parser",
-    "--generation-config",
-    "--hf-overrides",
-}
-
 
 def stored_config(run: Run) -> tuple[dict[str, Any], secrets.Secrets]:
-    config = run.resolved.config.model_dump(mode="json", exclude={"redo_all"})
+    """The config as the manifest holds it, and the secrets that jobs need beside it."""
+    resolved = run.resolved
+    config = resolved.config.model_dump(mode="json", exclude={"redo_all"})
     if not run.labels:
         config["run_id"] = run.folder.path.name
-    return secrets.separate(config)
+    public, hidden = masking.for_storage(config, resolved.own_secrets)
+    if masking.mask(asked := resolved.benchmark.instruction, resolved.own_secrets) != asked:
+        hidden[INSTRUCTION] = asked
+    return public, hidden
 
 
 def revision(run: Run) -> str:
-    """Changes with anything that could change the tables."""
+    """Changes with anything that could change the tables, or that the manifest must record."""
     resolved = run.resolved
-    parts = [stored_config(run)[0], resolved.experiment(), resolved.grading_fingerprint]
+    parts = [stored_config(run)[0], resolved.experiment(), _grading(run), resolved.sources]
     return digest([*parts, resolved.tasks_sha256, provenance.code_sha256()])
+
+
+def _grading(run: Run) -> dict[str, str]:
+    """The fingerprints of grading. After a harmless edit, the scorer counts as it did before."""
+    resolved, folder = run.resolved, run.folder
+    source = source_digest(resolved.sources["scorer"])
+    if (
+        source
+        and folder.manifest_file.exists()
+        and not unaccepted(scorer_edits(folder.manifest, resolved), resolved)
+    ):
+        source = folder.manifest["fingerprints"].get("scorer_source", "")
+    assert resolved.config.scorer
+    grading = scorer_fingerprint(
+        resolved.config.scorer, resolved.scorer, source, resolved.variables
+    )
+    return {"grading": grading, "scorer_source": source}
 
 
 def changes(run: Run, history: History) -> list[str]:
     """What this invocation would change although it must not, a line for each key."""
-    stored, resolved = run.folder.manifest, run.resolved
-    before, now = stored["experiment"], resolved.experiment()
-    # A setting that a later release added is no change while it has its default.
-    keys = [
-        *before,
-        *(key for key in resolved.experiment(with_defaults=False) if key not in before),
-    ]
-    found = [
-        f"{key}: was {_show(before.get(key))}, now {_show(now.get(key))}"
-        for key in keys
-        if before.get(key) != now.get(key)
-    ]
+    refused = unaccepted(_differences(run), run.resolved)
+    found = [change.description for change in refused]
     begun = max((sample_id + 1 for _, sample_id in history), default=0)
-    if resolved.config.num_samples < begun:
+    if run.resolved.config.num_samples < begun:
         found.append(f"num_samples: {begun} were begun, and none may leave the denominator")
-    if (serve := stored_config(run)[0]["serve"]) and (earlier := stored["config"]["serve"]):
-        before, now = _model_flags(earlier), _model_flags(serve)
-        found += [
-            f"serve.command: {flag} was {_show(before.get(flag))}, now {_show(now.get(flag))}"
-            for flag in sorted(before.keys() | now.keys())
-            if before.get(flag) != now.get(flag)
-        ]
-    return found + _task_changes(run, {task_id for task_id, _ in history})
+    tasks = {task_id for task_id, _ in history}
+    found += _task_changes(run, tasks) or _chain_changes(run, tasks)
+    if waivable := [change for change in refused if change.waiver]:
+        found.append(f"If that has no effect on the results, {how_to_accept(waivable)}.")
+    return found
 
 
-def _model_flags(serve: dict[str, Any]) -> dict[str, str]:
-    words = [part for word in serve["command"] or () for part in word.split("=", 1)]
-    flags = ((flag.replace("_", "-"), value) for flag, value in itertools.pairwise(words))
-    return {flag: value for flag, value in flags if flag in _MODEL_FLAGS}
+def _differences(run: Run) -> list[Change]:
+    """In the settings, the user's files and the served model, whether accepted or not."""
+    stored = run.folder.manifest
+    found = setting_changes(stored, run.resolved)
+    served = [invocation for invocation in stored["invocations"] if "serve" in invocation]
+    if served and (now := _serving(run)):
+        if served[-1].get("serve_sha256") != now["serve_sha256"]:
+            found += serve_changes(served[-1]["serve"], now["serve"])
+        # A file that only one side has is named by a changed command, or lies on another machine.
+        found += shared_edits("serve", served[-1].get("serve_files", {}), now["serve_files"])
+    return found
+
+
+def _serving(run: Run) -> dict[str, Any]:
+    """What an invocation records of the server that it starts."""
+    if not (serve := run.resolved.config.serve):
+        return {}
+    own = run.resolved.own_secrets
+    masked = masking.mask(serve.model_dump(mode="json"), own)
+    return {
+        "serve": masking.for_storage(masked, own)[0],
+        "serve_sha256": digest(masked),  # the same whatever else the environment hides
+        "serve_files": served_files(masked),
+    }
 
 
 def check_context(run: Run, context_length: int | None) -> None:
@@ -106,15 +132,28 @@ def _task_changes(run: Run, begun: set[str]) -> list[str]:
         ):
             if before != now and digest(before) != digest(now):
                 return [f"benchmark: task {task_id!r} has another {part}"]
-    known = [task_id for task_id in run.folder.tasks if task_id in begun]
-    if run.resolved.config.memory.policy == "cross_task" and list(tasks)[: len(known)] != known:
-        return ["benchmark: under cross_task memory the order of tasks is fixed; add at the end"]
     return []
 
 
-def _show(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+def _chain_changes(run: Run, begun: set[str]) -> list[str]:
+    """A chain may grow only at its end, or the memory of some sample would have been another.
+
+    Under `within_task` that is all that can happen: each task is a chain of its own.
+    """
+    config, earlier = run.resolved.config, list(run.folder.tasks)
+    if config.memory.policy != "cross_task" or not begun:
+        return []
+    reached = earlier[: max((n for n, name in enumerate(earlier, 1) if name in begun), default=0)]
+    if [task.task_id for task in run.resolved.tasks[: len(reached)]] != reached:
+        return ["benchmark: under cross_task memory the order of tasks is fixed; add at the end"]
+    if len(reached) > 1 and config.num_samples != (
+        was := run.folder.manifest["config"]["num_samples"]
+    ):
+        return [
+            f"num_samples: was {was}, now {config.num_samples}. Under cross_task memory that "
+            f"would change what task {reached[1]!r} found in the memory."
+        ]
+    return []
 
 
 def check_frozen(run: Run, continues: bool) -> None:
@@ -133,13 +172,17 @@ def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | Non
     earlier = folder.manifest if folder.manifest_file.exists() else {}
     for key, before in earlier.get("sandbox", {}).items():
         if prepared.get(key, before) != before:
-            raise ConfigError(f"sandbox: {key} was {_show(before)}, now {_show(prepared[key])}")
-    experiment = resolved.experiment()
+            raise ConfigError(f"sandbox: {key} was {show(before)}, now {show(prepared[key])}")
+    exact = resolved.experiment()
+    experiment = masking.for_storage(exact, resolved.own_secrets)[0]
     now = datetime.now(UTC).isoformat(timespec="seconds")
     invocation = {"time": now, **provenance.source(), "code": provenance.code_sha256()}
     config, hidden = stored_config(run)
-    if config["serve"]:
-        invocation["serve"] = config["serve"]
+    invocation |= _serving(run)
+    invocation["source_files"] = {kind: files for kind, files in resolved.sources.items() if files}
+    found = [*_differences(run), *scorer_edits(earlier, resolved)] if earlier else []
+    if accepted := [c for c in found if c.waiver in resolved.config.harmless_changes]:
+        invocation["harmless_changes"] = {c.waiver: c.description for c in accepted}
     first = earlier["invocations"][0] if earlier else invocation
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -155,13 +198,17 @@ def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | Non
         "requested": resolved.requested,
         "fingerprints": {
             "execution": resolved.execution_fingerprint,
-            "grading": resolved.grading_fingerprint,
+            **_grading(run),
             "revision": revision(run),
         },
         "sha256": {
             "code": first["code"],
             "tasks": resolved.tasks_sha256,
             "skills": experiment.get("agent.skills", {}),
+            # Of the settings that hold the value of a variable which only looks like a key.
+            "masked": {
+                key: digest(value) for key, value in exact.items() if value != experiment[key]
+            },
         },
         "versions": {
             "harness": experiment.get("agent.version"),

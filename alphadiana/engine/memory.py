@@ -8,6 +8,7 @@ from pathlib import Path
 
 from alphadiana import snapshots
 from alphadiana.engine.folder import RunFolder
+from alphadiana.engine.state import live_processes
 from alphadiana.errors import AttemptFailed, ConfigError
 from alphadiana.records import digest
 
@@ -32,11 +33,27 @@ def frozen_snapshot(source: str, output_dir: str) -> bytes:
 
 
 def _last_snapshot(folder: RunFolder) -> bytes:
-    attempts = [attempt for tries in folder.history(grades=False).values() for attempt in tries]
-    for attempt in sorted(attempts, key=lambda attempt: -attempt.start.time):
+    """The memory at the end of a finished run's chain."""
+    config, source = folder.manifest["config"], f"memory.from: the run {folder.manifest['run_id']}"
+    if config["memory"]["policy"] == "within_task" and len(folder.tasks) > 1:
+        raise ConfigError(
+            f"{source} kept a memory for each of its {len(folder.tasks):,} tasks, so it has no "
+            "last one. Build the memory under `cross_task`, or in a run of one task."
+        )
+    if live_processes(folder):
+        raise ConfigError(f"{source} is still running. Wait until it has finished.")
+    history = folder.history(grades=False)
+    chain = [history.get((t, n)) for t in folder.tasks for n in range(config["num_samples"])]
+    ended = [tries[-1] for tries in chain if tries and tries[-1].status in ("completed", "failed")]
+    if len(ended) < len(chain):
+        raise ConfigError(
+            f"{source} is unfinished: {len(ended):,} of its {len(chain):,} samples are done. "
+            "Finish it first."
+        )
+    for attempt in reversed(ended):
         if (snapshot := folder.file(attempt, SNAPSHOT)) is not None:
             return snapshot
-    raise ConfigError(f"memory.from: the run {folder.path.name} kept no memory")
+    raise ConfigError(f"{source} kept no memory")
 
 
 def snapshot_digest(snapshot: bytes) -> str:

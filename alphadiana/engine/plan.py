@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from alphadiana.config.experiment import Experiment, Run
-from alphadiana.config.schema import MOST_JOBS, Config
-from alphadiana.engine import chains, manifest, slurm
+from alphadiana.config.schema import MOST_JOBS, Cluster, Config
+from alphadiana.engine import chains, footprint, manifest, slurm
 from alphadiana.engine.chains import Chain
 from alphadiana.engine.folder import History, holds_experiment
 from alphadiana.engine.invocation import REDOING, WORK, Grading, Invocation, Layout, Plan, Pool
@@ -22,6 +22,7 @@ OUTPUTS = ["summary.json", "latest_status.csv", "cost.csv", "latest_status.parqu
 OUTPUTS += ["attempts.parquet", "report.html"]
 _SLOTS_PER_JOB, _SAMPLES_PER_JOB = 32, 64  # below these, one more process is not worth its start
 _SAMPLES_PER_GRADER, _MOST_GRADERS = 2000, 8
+_AMOUNTS = ("cpus", "memory_mb", "minutes", "gpus")  # of `cluster`, where more does no harm
 
 
 @dataclass
@@ -155,6 +156,8 @@ def lay_out(experiment: Experiment, works: list[Work], cores: int, on_cluster: b
 def _pool(works: list[Work], positions: list[int], cores: int, on_cluster: bool) -> Pool:
     members = [works[position] for position in positions]
     config, serves = members[0].config, members[0].config.serve is not None
+    for key in ("shards", "shard_size"):
+        _require_same(members, key, [getattr(work.config, key) for work in members])
     queue = _queue(members)
     caps = [work.run.endpoint_cap for work in members]
     cap = max(caps)
@@ -174,9 +177,42 @@ def _pool(works: list[Work], positions: list[int], cores: int, on_cluster: bool)
         jobs = max(1, min(jobs, len(queue), *caps))
         slots = [chains.share(cap, job, jobs) for job in range(jobs)]
     pending = sum(len(chain.samples) for chain in queue)
-    resources = slurm.resources(config.cluster, serves) if on_cluster else {}
+    resources = _act_resources(members, slots[0], serves) if on_cluster else {}
     fixed = bool(config.shard_size)
     return Pool(positions, cap, jobs, slots, pending, serves, fixed, resources)
+
+
+def _act_resources(members: list[Work], slots: int, serves: bool) -> slurm.Resources:
+    """One job works on all these cells, so it asks for the most that any of them does."""
+    shared = {}
+    for key in Cluster.model_fields:
+        values = [getattr(work.config.cluster, key) for work in members]
+        if key not in _AMOUNTS:
+            _require_same(members, f"cluster.{key}", values)
+        shared[key] = max(filter(None, values), default=values[0]) if key in _AMOUNTS else values[0]
+    cluster = Cluster.parse(shared)
+    needs: list[footprint.Need] = []
+    for work in members:
+        at_once = min(slots, work.config.max_concurrent, len(work.chains))
+        needs += [footprint.of_attempt(work.run.resolved)] * at_once
+        needs = sorted(needs, key=lambda need: -need.enough)[:slots]
+    given = [work.config.cluster.memory_mb for work in members]
+    # A cell that names no amount gets what fits, whatever the others name.
+    fitting = 0 if all(given) else footprint.memory_mb(None, needs, "attempts", serves=serves)
+    memory = footprint.memory_mb(
+        max(cluster.memory_mb or 0, fitting), needs, "attempts", serves=serves
+    )
+    return slurm.resources(cluster, serves, memory)
+
+
+def _require_same(members: list[Work], key: str, values: list[object]) -> None:
+    for work, value in zip(members, values, strict=True):
+        if value != values[0]:
+            cells = " and ".join(each.run.folder.path.name for each in (members[0], work))
+            raise ConfigError(
+                f"{key}: the cells {cells} share an endpoint, and so their jobs, but ask for "
+                f"{values[0]} and {value}. Give them the same, or run them as two studies."
+            )
 
 
 def _queue(members: list[Work]) -> list[Chain]:
@@ -187,7 +223,8 @@ def _queue(members: list[Work]) -> list[Chain]:
 def _grading(work: Work, cores: int, on_cluster: bool) -> Grading:
     resolved, cluster = work.run.resolved, work.config.cluster
     if resolved.scorer.heavy and on_cluster:
-        return Grading(work.config.shards or 1, True, slurm.resources(cluster, False))
+        memory = footprint.memory_mb(cluster.memory_mb, footprint.of_grading(resolved), "graders")
+        return Grading(work.config.shards or 1, True, slurm.resources(cluster, False, memory))
     jobs = min(cores, _MOST_GRADERS, math.ceil(resolved.requested / _SAMPLES_PER_GRADER))
     waits = inspect.iscoroutinefunction(resolved.scorer.score)  # it has a cap of its own
     return Grading(1 if waits else jobs, False, {})

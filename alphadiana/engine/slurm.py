@@ -24,13 +24,13 @@ _OPTIONS = {
 }
 
 
-def resources(cluster: Cluster, serves: bool) -> Resources:
+def resources(cluster: Cluster, serves: bool, memory_mb: int) -> Resources:
     gpus = cluster.gpus if serves else 0
     asked: dict[str, str | int | None] = {
         "slurm_partition": (cluster.gpu_partition if gpus else None) or cluster.partition,
         "slurm_account": cluster.account,
         "qos": cluster.qos,
-        "mem_mb": cluster.memory_mb,
+        "mem_mb": memory_mb,
         "runtime": cluster.minutes,
         "cpus_per_task": cluster.cpus,
         "gres": gpus and ":".join(filter(None, ["gpu", cluster.gpu_model, str(gpus)])),
@@ -50,7 +50,11 @@ def check_request(asked: Resources) -> None:
         raise SetupError("there is no sbatch here: start the run on a login node") from None
     if done.returncode:
         reason = " ".join(done.stderr.split())
-        raise SetupError(f"cluster: SLURM refuses a job with {' '.join(options)}: {reason}")
+        hint = " A job needs less with a lower max_concurrent, or more shards."
+        raise SetupError(
+            f"cluster: SLURM refuses a job with {' '.join(options)}: {reason}"
+            + hint * ("memory" in reason.lower())
+        )
 
 
 class TimeLimit:

@@ -51,6 +51,9 @@ class Command(SandboxedAgent):
     def identity(self) -> dict[str, Any]:
         return super().identity() | self._host.identity()
 
+    def hashed_files(self) -> dict[str, str]:
+        return self._host.hashed_files()
+
     def user_paths(self) -> list[Path]:
         return [*super().user_paths(), *self._host.named_paths]
 

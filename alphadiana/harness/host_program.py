@@ -12,6 +12,7 @@ from typing import Any
 
 from alphadiana.errors import ConfigError
 from alphadiana.harness.skills import content_hash
+from alphadiana.records import digest
 from alphadiana.sandboxes.mounts import Mount, as_is
 from alphadiana.sandboxes.python import installation
 
@@ -49,7 +50,17 @@ class HostProgram:
         words = [self._name, *self._words[1:]]
         for index, file in self._files.items():
             words[index] = f"{file.name}:{_fingerprint(file)}"
-        return {"command": words, "mounts": list(map(_fingerprint, self._extra.values()))}
+        identity: dict[str, Any] = {"command": words}
+        identity["mounts"] = mounts = list(map(_fingerprint, self._extra.values()))
+        sized = zip(self._extra.values(), mounts, strict=True)
+        if large := [
+            path for path, counted in sized if counted.endswith("bytes") and path.is_dir()
+        ]:
+            identity["mounted_files"] = {f"{path.name}/": _smallest_files(path) for path in large}
+        return identity
+
+    def hashed_files(self) -> dict[str, str]:
+        return {path.name: _fingerprint(path) for path in self.named_paths}
 
     @cached_property
     def argv(self) -> list[str]:
@@ -120,3 +131,14 @@ def _fingerprint(path: Path) -> str:
         raise ConfigError(f"command: {path} does not exist")
     size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
     return content_hash(path) if size <= _LARGEST_HASHED_BYTES else f"{size} bytes"
+
+
+def _smallest_files(folder: Path) -> str:
+    """A hash of as many of a large folder's files as can be read at each start. Code is small."""
+    names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    own = (name for name in names if {"__pycache__", ".git"}.isdisjoint(name.parts))
+    hashes, total = {}, 0
+    for size, name in sorted(((folder / name).stat().st_size, name) for name in own):
+        total += size
+        hashes[str(name)] = content_hash(folder / name) if total <= _LARGEST_HASHED_BYTES else size
+    return digest(hashes)

@@ -1,5 +1,5 @@
 # Servers that are already running share the load. Each attempt goes to the least busy one, and
-# moves if that one goes down. The key comes from OPENAI_API_KEY.
+# moves if that one goes down. The key comes from OPENAI_API_KEY, unless OPENAI_BASE_URL is set.
 run_id: aime-qwen-endpoints
 agent:
   name: direct_llm

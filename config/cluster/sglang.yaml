@@ -11,12 +11,15 @@ task_retries: 1
 shards: 8
 max_concurrent: 128  # 16 a job
 serve:
+  # As in vllm.yaml, the model's own sampling defaults are off, logprobs are taken before the
+  # temperature, and cached tokens are reported.
   command: [
     sglang, serve, --model-path, "{model}", --host, 127.0.0.1, --port, "{port}",
     --api-key, "{api_key}", --tensor-parallel-size, 2, --context-length, 262144,
+    --sampling-defaults, openai, --enable-cache-report,
     --reasoning-parser, qwen3, --tool-call-parser, qwen3_coder,
   ]
-  env: {HF_HUB_OFFLINE: 1}
+  env: {HF_HUB_OFFLINE: 1, SGLANG_RETURN_ORIGINAL_LOGPROB: 1}
 cluster:
   # partition: gpu
   # account: my-project

@@ -11,11 +11,13 @@ task_retries: 1
 shards: 8
 max_concurrent: 128  # 16 a job
 serve:
+  # As in sglang.yaml, the model's own sampling defaults are off, logprobs are taken before the
+  # temperature, and cached tokens are reported.
   # vLLM takes its key from VLLM_API_KEY, which each job sets.
   command: [
     vllm, serve, "{model}", --host, 127.0.0.1, --port, "{port}",
     --tensor-parallel-size, 2, --max-model-len, 262144, --max-logprobs, 20,
-    --generation-config, vllm,
+    --generation-config, vllm, --enable-prompt-tokens-details,
     --reasoning-parser, qwen3, --enable-auto-tool-choice, --tool-call-parser, qwen3_coder,
   ]
   env: {HF_HUB_OFFLINE: 1}

@@ -1,15 +1,24 @@
 # The design of the AlphaDiana paper: three models, four harnesses, and the Tool, Skill and Memory
 # axes, on the five benchmarks that are graded by an answer. paper_tests.yaml has the other two.
-# Each model's address comes from a variable; the key comes from OPENAI_API_KEY.
+# Each model's address and key come from variables of its own.
 run_id: paper
 agent:
   config: {top_p: 0.95, max_tokens: 131072, timeout: 9300, seed: 0}
 max_concurrent: 32
 matrix:
   models:
-    qwen: {model: Qwen/Qwen3.5-27B, api_base: "${QWEN_BASE_URL:-http://127.0.0.1:8001/v1}"}
-    gemma: {model: google/gemma-4-31B-it, api_base: "${GEMMA_BASE_URL:-http://127.0.0.1:8002/v1}"}
-    kimi: {model: moonshotai/Kimi-K2.6, api_base: "${KIMI_BASE_URL:-http://127.0.0.1:8003/v1}"}
+    qwen:
+      model: Qwen/Qwen3.5-27B
+      api_base: "${QWEN_BASE_URL:-http://127.0.0.1:8001/v1}"
+      api_key: ${QWEN_API_KEY}
+    gemma:
+      model: google/gemma-4-31B-it
+      api_base: "${GEMMA_BASE_URL:-http://127.0.0.1:8002/v1}"
+      api_key: ${GEMMA_API_KEY}
+    kimi:
+      model: moonshotai/Kimi-K2.6
+      api_base: "${KIMI_BASE_URL:-http://127.0.0.1:8003/v1}"
+      api_key: ${KIMI_API_KEY}
   harnesses: [direct_llm, opencode, openclaw, zeroclaw]
   benchmarks:
     imo: imo_answerbench

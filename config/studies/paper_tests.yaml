@@ -9,8 +9,14 @@ sandbox: {name: apptainer}
 max_concurrent: 8
 matrix:
   models:
-    qwen: {model: Qwen/Qwen3.5-27B, api_base: "${QWEN_BASE_URL:-http://127.0.0.1:8001/v1}"}
-    gemma: {model: google/gemma-4-31B-it, api_base: "${GEMMA_BASE_URL:-http://127.0.0.1:8002/v1}"}
+    qwen:
+      model: Qwen/Qwen3.5-27B
+      api_base: "${QWEN_BASE_URL:-http://127.0.0.1:8001/v1}"
+      api_key: ${QWEN_API_KEY}
+    gemma:
+      model: google/gemma-4-31B-it
+      api_base: "${GEMMA_BASE_URL:-http://127.0.0.1:8002/v1}"
+      api_key: ${GEMMA_API_KEY}
   harnesses: [opencode, openclaw, zeroclaw]
   benchmarks: {swe: swe_bench_mini, tb2: terminal_bench2}
   baseline: opencode

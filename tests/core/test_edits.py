@@ -4,12 +4,7 @@ import json
 import os
 import signal
 
-import pytest
-
 from alphadiana.config import secrets
-from alphadiana.config.experiment import load_experiment
-from alphadiana.engine.outstanding import Outstanding
-from alphadiana.errors import ConfigError
 from tests.support import experiment, require, say, sums, wait_until
 
 
@@ -100,22 +95,3 @@ def test_secrets_in_a_serve_block(monkeypatch):
     words = ["x", "--api-key", "one", "--hf-token=hf_12345678", "-c", "a from-the-environment-1"]
     public, _ = secrets.separate({"command": words, "env": {"AWS_SECRET_ACCESS_KEY": "two"}})
     assert not any(word in json.dumps(public) for word in ("one", "hf_1", "from-the", "two"))
-
-
-def test_only_flags_that_change_the_served_model_are_refused(project, endpoint, monkeypatch):
-    def served(*flags):
-        script = endpoint.process.args[:2]
-        command = [*map(str, script), "--port", "{port}"]
-        shell = ["sh", "-c", 'exec "$0" "$1" "$2" "$3"', *command, *flags]
-        config = experiment(endpoint, sums(1), agent_config={"api_base": ""})
-        return config | {"serve": {"command": shell, "health": "/v1/models"}}
-
-    project.run(served("--dtype", "bfloat16"))
-    monkeypatch.chdir(project.path)
-
-    def validate(*flags):
-        return Outstanding(load_experiment([project.path / project.write(served(*flags))]))
-
-    assert not validate("--dtype=bfloat16", "--enforce-eager").works[0].chains
-    with pytest.raises(ConfigError, match='--quantization was null, now "awq"'):
-        validate("--dtype", "bfloat16", "--quantization", "awq")

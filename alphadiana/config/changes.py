@@ -1,0 +1,116 @@
+"""How an experiment differs from the one that a run recorded, and what a user may declare to be
+harmless."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from alphadiana.config import secrets
+from alphadiana.records import digest
+from alphadiana.sources import Hashes
+
+if TYPE_CHECKING:
+    from alphadiana.config.resolve import Resolved
+
+Manifest = Mapping[str, Any]
+
+INSTRUCTION = "benchmark.config.instruction"
+# Keys of the experiment that a run stored without them adopts. They are left out of the execution
+# fingerprint, by which such a run is found again.
+SOURCE_KEYS = {"agent.class", "agent.source_files", "agent.mounted_files"}
+SOURCE_KEYS |= {"sandbox.class", "sandbox.source_files"}
+_HASH = re.compile(r"[0-9a-f]{64}|\d+ bytes")
+
+
+@dataclass(frozen=True)
+class Change:
+    description: str
+    waiver: str = ""  # the entry of `harmless_changes` that accepts it, where one can
+
+
+def waiver(kind: str, name: str, before: Any, now: Any) -> str:
+    """Text that fits this one change, and needs no quotes in YAML."""
+    plain = re.sub(r"[^\w./-]", "_", name)
+    return f"{kind}:{plain}@{digest([before, now])[:8]}"
+
+
+def unaccepted(changes: Iterable[Change], resolved: "Resolved") -> list[Change]:
+    accepted = resolved.config.harmless_changes
+    return [change for change in changes if not change.waiver or change.waiver not in accepted]
+
+
+def how_to_accept(changes: Iterable[Change]) -> str:
+    listed = ", ".join(change.waiver for change in changes)
+    return f"add `harmless_changes: [{listed}]`, or -o 'harmless_changes=[{listed}]'"
+
+
+def edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
+    found = []
+    for name in sorted(before.keys() | now.keys()):
+        if (old := before.get(name)) != (new := now.get(name)):
+            what = "was edited" if old and new else "is new" if new else "is no longer used"
+            found.append(Change(f"{kind}: {name} {what}", waiver(kind, name, old, new)))
+    return found
+
+
+def shared_edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
+    """Only of the files that both sides have."""
+    both = before.keys() & now.keys()
+    return edits(kind, {name: before[name] for name in both}, {name: now[name] for name in both})
+
+
+def setting_changes(manifest: Manifest, resolved: "Resolved") -> list[Change]:
+    """What differs in the settings and files that define the experiment."""
+    before, now = manifest["experiment"], resolved.experiment()
+    shown, masked = secrets.separate(now)[0], manifest["sha256"].get("masked", {})
+    # A setting that a later release added is no change while it has its default.
+    keys = dict.fromkeys([*before, *resolved.experiment(with_defaults=False)])
+    found: list[Change] = []
+    for key in keys:
+        old, new, kind = before.get(key), now.get(key), key.partition(".")[0]
+        if old in (new, shown.get(key)) or digest(new) in (digest(old), masked.get(key)):
+            continue
+        if key in SOURCE_KEYS and _adopts(manifest, kind, resolved):
+            continue
+        if key in SOURCE_KEYS and key.endswith("_files"):
+            found += edits(kind, old or {}, new or {})
+        else:
+            found += value_changes(key, old, shown.get(key), resolved.hashed_files)
+    return list(dict.fromkeys(found))
+
+
+def value_changes(key: str, before: Any, now: Any, files: Hashes) -> Iterator[Change]:
+    """Edits of `files`, if two values differ only in their hashes, else the change of the value."""
+    old, new = json.dumps(before), json.dumps(now)
+    names = {fingerprint: name for name, fingerprint in files.items()}
+    pairs = [(a, b) for a, b in zip(_HASH.findall(old), _HASH.findall(new), strict=False) if a != b]
+    if _HASH.sub("", old) == _HASH.sub("", new) and all(b in names for _, b in pairs):
+        for a, b in pairs:
+            yield from edits(key.partition(".")[0], {names[b]: a}, {names[b]: b})
+    else:
+        yield Change(f"{key}: was {show(before)}, now {show(now)}")
+
+
+def scorer_edits(manifest: Manifest, resolved: "Resolved") -> list[Change]:
+    """These are never refused. Unless they are accepted, the run is graded again."""
+    if _adopts(manifest, "scorer", resolved):
+        return []
+    return edits("scorer", recorded_sources(manifest, "scorer"), resolved.sources["scorer"])
+
+
+def recorded_sources(manifest: Manifest, kind: str) -> Hashes:
+    return dict(manifest["invocations"][-1].get("source_files", {}).get(kind, {}))
+
+
+def _adopts(manifest: Manifest, kind: str, resolved: "Resolved") -> bool:
+    """A run from before sources were recorded takes today's for its own."""
+    earlier, block = manifest["config"][kind], getattr(resolved.config, kind)
+    same = bool(earlier and block) and earlier["name"] == block.name
+    return same and "source_files" not in manifest["invocations"][-1]
+
+
+def show(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 80 else f"{text[:77]}..."

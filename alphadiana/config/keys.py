@@ -1,0 +1,111 @@
+"""Which address gets which key, where one part of an experiment changes another's address.
+
+A key is for the address beside it. `ModelConfig` says what the one in the environment is for.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from alphadiana.analysis.config import JudgeConfig
+from alphadiana.config import variables
+from alphadiana.config.files import Data, merge, nest
+from alphadiana.endpoint.config import NO_KEY, ModelConfig, hosts
+from alphadiana.errors import ConfigError
+from alphadiana.redaction import public_address
+from alphadiana.settings import is_unset
+
+# The blocks that may name a model.
+BLOCKS: dict[str, type[ModelConfig]] = {
+    "agent.config": ModelConfig,
+    "scorer.config": ModelConfig,
+    "analysis.judge": JudgeConfig,
+}
+_OWN_KEY = ("agent.config", "analysis.judge")  # a scorer only borrows the agent's variable
+
+
+def overlay(data: Data, changes: Data) -> Data:
+    """`merge`, except that a key stays behind when `changes` names another address and no key."""
+    merged = merge(data, changes)
+    for place, kind in BLOCKS.items():
+        earlier, changed, block = (block_at(each, place) for each in (data, changes, merged))
+        if _given(changed, "api_key", kind) or not (before := _hosts(earlier, kind)):
+            continue
+        if (now := _hosts(block, kind)) <= before:
+            continue
+        if _given(earlier, "api_key", kind) or (place in _OWN_KEY and kind.environment_key()):
+            falls_back = now <= hosts(kind.from_environment("api_base"))
+            key = _spelling(block, "api_key", kind)
+            merged = merge(merged, nest({f"{place}.{key}": "" if falls_back else NO_KEY}))
+    return merged
+
+
+def unshared(cells: list[Data]) -> list[Data]:
+    """Keep the environment's key from cells that name different addresses and no key: nothing
+    says which of them it is for."""
+    for place in _OWN_KEY:
+        kind = BLOCKS[place]
+        if kind.from_environment("api_base") or not kind.environment_key():
+            continue
+        blocks = (block_at(cell, place) for cell in cells)
+        asking = [None if _given(b, "api_key", kind) else _hosts(b, kind) for b in blocks]
+        if len(set(filter(None, asking))) > 1:
+            none = nest({f"{place}.api_key": NO_KEY})
+            cells = [merge(c, none) if asks else c for c, asks in zip(cells, asking, strict=True)]
+    return cells
+
+
+def judges_key(judge: ModelConfig, agent: ModelConfig) -> str:
+    """The environment's key, if a scorer that has none asks an address which that key is for."""
+    key = judge.environment_key()
+    allowed = hosts(judge.from_environment("api_base"))
+    if agent.api_key == key:
+        allowed |= hosts(agent.addresses)
+    return key if not key or hosts(judge.addresses) <= allowed else NO_KEY
+
+
+def withheld(data: Data, models: Mapping[str, object]) -> Iterator[str]:
+    """Tell the user of each address that gets no key although there is one."""
+    for place, model in models.items():
+        if not isinstance(model, ModelConfig) or model.api_key or not model.addresses:
+            continue
+        if model.environment_key() or NO_KEY in block_at(data, place).values():
+            yield (
+                f"{public_address(model.addresses[0])} gets no key, as none was given for that "
+                f"address. To send one, set {place}.api_key beside its api_base, for example to "
+                f"'${{{model.fallback_variables['api_key']}}}'."
+            )
+
+
+def named_variables(names: Iterable[str]) -> dict[str, str]:
+    """These variables, and those that keys fall back to."""
+    names = {*names, *(kind.fallback_variables["api_key"] for kind in BLOCKS.values())}
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def block_at(data: Any, place: str) -> Data:
+    for part in place.split("."):
+        data = data.get(part) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def _spelling(block: Data, key: str, kind: type[ModelConfig]) -> str:
+    """The original's OpenClaw presets name a setting after its variable."""
+    return (
+        kind.fallback_variables[key]
+        if key not in block and kind.fallback_variables[key] in block
+        else key
+    )
+
+
+def _given(block: Data, key: str, kind: type[ModelConfig]) -> Any:
+    value = block.get(_spelling(block, key, kind))
+    try:
+        value = variables.expand(value)
+    except ConfigError:  # it is reported with its place, unless a later layer replaces it
+        return value
+    return None if is_unset(value) else value
+
+
+def _hosts(block: Data, kind: type[ModelConfig]) -> frozenset[str]:
+    return hosts(_given(block, "api_base", kind) or kind.from_environment("api_base"))

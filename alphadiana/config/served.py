@@ -1,0 +1,103 @@
+"""What decides which model a `serve` block serves, and how that has changed."""
+
+import difflib
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from alphadiana.config.changes import Change, show, waiver
+from alphadiana.config.harmless_flags import FLAGS, VARIABLES
+from alphadiana.records import digest
+from alphadiana.sources import Hashes
+
+Block = Mapping[str, Any]
+
+_SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
+_SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s;&|])+|[\n;&|]""")
+# Any other file that a command names may be one that the server writes.
+_READ = {".sh", ".py", ".yaml", ".yml", ".toml", ".jinja", ".j2", ".gguf", ".safetensors"}
+_SAMPLED_BYTES = 256 << 10
+
+
+def serve_changes(before: Block, now: Block) -> list[Change]:
+    """Every difference in the command or its variables that is not known to be harmless."""
+    found = []
+    if (old := _telling_words(before)) != (new := _telling_words(now)):
+        steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        parts = [_describe(old, new, *step[1:]) for step in steps if step[0] != "equal"]
+        description = f"serve.command: {'; '.join(parts)}"
+        found.append(Change(description, waiver("serve", "command", old, new)))
+    for name in sorted(before["env"].keys() | now["env"].keys()):
+        was, value = (str(b["env"][name]) if name in b["env"] else None for b in (before, now))
+        if was != value and not VARIABLES.fullmatch(name):
+            description = f"serve.env: {name} was {show(was)}, now {show(value)}"
+            found.append(Change(description, waiver("serve", name, was, value)))
+    return found
+
+
+def served_files(serve: Block) -> Hashes:
+    """Fingerprints of the scripts, templates and weights that the command names on this machine."""
+    found = {}
+    for position, word in enumerate([*_telling_words(serve), "{model}"]):
+        name = word.strip("'\"")
+        path = Path(name.replace("{model}", serve["model"] or ""))
+        with suppress(OSError, ValueError):  # most words are no path
+            if path.suffix in _READ or (not position and _is_script(path)):
+                found[name] = _fingerprint(path)
+            elif name and (weights := sorted(path.glob("*.safetensors"))):
+                found[name] = digest(list(map(_fingerprint, [*weights, path / "config.json"])))
+    return found
+
+
+def _telling_words(serve: Block) -> list[str]:
+    words, kept = list(_words(serve["command"] or [])), []
+    while words:
+        word = words.pop(0)
+        name, assigns, _ = word.partition("=")
+        if FLAGS.get(word) and words and re.fullmatch(FLAGS[word], words[0].strip("'\"")):
+            del words[0]
+        elif FLAGS.get(word) != "" and not (assigns and VARIABLES.fullmatch(name)):
+            kept.append(word)
+    return kept
+
+
+def _words(command: list[str]) -> Iterator[str]:
+    """With a shell's script taken apart, and each flag in one spelling."""
+    for position, word in enumerate(command):
+        is_script = any(map(_SHELL.fullmatch, command[:position])) and re.fullmatch(
+            r"-[a-z]*c", command[position - 1]
+        )
+        for part in _SHELL_WORD.findall(word.replace("\\\n", "")) if is_script else [word]:
+            if flag := re.fullmatch(r"(?s)(--[\w-]+)(?:=(.*))?", part):
+                yield flag[1].replace("_", "-")
+                yield from [] if flag[2] is None else [flag[2]]
+            else:
+                yield part
+
+
+def _describe(old: list[str], new: list[str], start: int, end: int, first: int, last: int) -> str:
+    if start == end:
+        return f"{show(' '.join(new[first:last]))} was added"
+    if first == last:
+        return f"{show(' '.join(old[start:end]))} was removed"
+    flag = f"{old[start - 1]} " if start and old[start - 1].startswith("-") else ""
+    return f"{flag}was {show(' '.join(old[start:end]))}, now {show(' '.join(new[first:last]))}"
+
+
+def _is_script(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"#!"
+
+
+def _fingerprint(path: Path) -> str:
+    """Of its size and its two ends, as weights are too large to read at each start."""
+    with path.open("rb") as file:
+        head, size = file.read(_SAMPLED_BYTES), file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - _SAMPLED_BYTES))
+        return hashlib.sha256(b"%d %b %b" % (size, head, file.read())).hexdigest()
