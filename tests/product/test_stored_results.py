@@ -1,13 +1,17 @@
-"""Results stored by a release open, whole, in every later one. Never regenerate `stored/`."""
+"""Results stored by a release open, whole, in every later one. Never regenerate them."""
 
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import alphadiana
+from tests.support import ROOT
 
 STORED = Path(__file__).with_name("stored")
+OWN_CODE = Path(__file__).with_name("stored_own_code")
 
 
 @pytest.mark.parametrize("version", sorted(path.name for path in STORED.iterdir()))
@@ -32,3 +36,22 @@ def test_a_stored_run_opens_and_continues(project, endpoint, version):
     project.alphadiana("run", "experiment.yaml", env={"OPENAI_BASE_URL": endpoint.url})
     assert {r["messages"][-1]["content"] for r in endpoint.requests()} == {"[[script 400]]"}
     assert project.summary("stored")["correct"] == 4
+
+
+@pytest.mark.parametrize("name", ["class", "command", "served"])
+def test_an_unnamed_run_with_no_record_of_its_source_adopts_todays(project, name):
+    shutil.copytree(OWN_CODE, project.path, dirs_exist_ok=True)
+    stored = set(project.path.glob("results/*/"))
+    env = {"PYTHON": sys.executable, "SERVER": str(ROOT / "tests" / "scripted_endpoint.py")}
+    project.alphadiana("run", f"{name}.yaml", "-o", "num_samples=2", env=env)
+
+    assert set(project.path.glob("results/*/")) == stored
+    (folder,) = (path for path in stored if (path / "summary.json").exists())
+    assert project.summary(folder.name)["correct"] == project.summary(folder.name)["attempts"] == 2
+    assert sum(len(path.read_text().splitlines()) for path in folder.glob("grades/*")) == 2
+
+    for file in (*project.path.glob("*.py"), *project.path.glob("*.sh")):
+        file.write_text(f"{file.read_text()}# edited\n")
+    more = ["-o", "num_samples=3", "-o", f"run_id={folder.name}"]
+    refusal = project.alphadiana("validate", f"{name}.yaml", *more, code=1)
+    assert re.search(r"(actor.py|agent.sh|serve.sh) was edited", refusal)

@@ -1,0 +1,4 @@
+agent: {name: command, config: {command: [sh, agent.sh]}}
+sandbox: local
+benchmark: {name: custom, config: {problems: [{id: a, problem: Compute 1 + 2., answer: 3}]}}
+scorer: marker:Marker

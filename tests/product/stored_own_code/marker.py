@@ -1,0 +1,6 @@
+from alphadiana.scorers.base import Scorer
+
+
+class Marker(Scorer):
+    def score(self, task, submission):
+        return task.reference in submission.message

@@ -1,0 +1,1 @@
+exec "$PYTHON" "$SERVER" --tokens 5 "$@"
