@@ -42,7 +42,7 @@ def unaccepted(changes: Iterable[Change], resolved: "Resolved") -> list[Change]:
 
 
 def how_to_accept(changes: Iterable[Change]) -> str:
-    listed = ", ".join(change.waiver for change in changes)
+    listed = ", ".join(dict.fromkeys(change.waiver for change in changes))
     return f"add `harmless_changes: [{listed}]`, or -o 'harmless_changes=[{listed}]'"
 
 
@@ -88,7 +88,8 @@ def value_changes(key: str, before: Any, now: Any, files: Hashes) -> Iterator[Ch
     pairs = [(a, b) for a, b in zip(_HASH.findall(old), _HASH.findall(new), strict=False) if a != b]
     if _HASH.sub("", old) == _HASH.sub("", new) and all(b in names for _, b in pairs):
         for a, b in pairs:
-            yield from edits(key.partition(".")[0], {names[b]: a}, {names[b]: b})
+            entry = waiver(key.partition(".")[0], names[b], a, b)
+            yield Change(f"{key}: {names[b]} was edited", entry)
     else:
         yield Change(f"{key}: was {show(before)}, now {show(now)}")
 
