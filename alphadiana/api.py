@@ -75,14 +75,14 @@ def run(
     `config` is a file, or the same keys as a dict. `overrides` has dotted keys, such as
     `{"agent.config.temperature": 0}`. Progress goes to standard error.
     """
-    from alphadiana.config import files, legacy
+    from alphadiana.config import files, keys, legacy
     from alphadiana.config.experiment import load_experiment
 
     if isinstance(config, Mapping):
         paths, changes = [], legacy.spell_out(_plain(config))
     else:
         paths, changes = [Path(config)], {}
-    changes = files.merge(changes, legacy.spell_out(files.nest(_plain(overrides or {}))))
+    changes = keys.overlay(changes, legacy.spell_out(files.nest(_plain(overrides or {}))))
     experiment = load_experiment(paths, changes)
     if not experiment.is_study:
         changes = files.merge(changes, _registered_names(experiment.runs[0].resolved.config))

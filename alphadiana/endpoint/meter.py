@@ -33,6 +33,10 @@ class Clock:
         return (self._paused_at if self._pauses else MACHINE.now()) - self._zero
 
     @property
+    def is_paused(self) -> bool:
+        return bool(self._pauses)
+
+    @property
     def has_expired(self) -> bool:
         """Tells the deadline's cancellation from any other."""
         return bool(self._timeout and self._timeout.expired())

@@ -133,7 +133,7 @@ class Outages:
 
 def refusal(server: Server, fault: Fault) -> Halt:
     if fault.status == 401:
-        hint = "Check the API key (api_key or OPENAI_API_KEY)."
+        hint = "Check the API key, and that it was given for this address: set api_key beside it."
     elif fault.denies_account:
         hint = "The account has no credit left."
     else:

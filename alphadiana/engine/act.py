@@ -119,9 +119,10 @@ class Worker:
     def _measure_room(self) -> int:
         """Returns how many attempts may be in flight."""
         actors = self._actors.values()
-        has_sandbox = any(actor.sandbox for actor in actors)
-        writes = has_sandbox or any(actor.config.memory.policy != "isolated" for actor in actors)
-        scratch = [Path(tempfile.gettempdir())] * writes
+        scratch = [f for actor in actors if actor.sandbox for f in actor.sandbox.scratch_folders()]
+        has_sandbox = bool(scratch)
+        if any(actor.config.memory.policy != "isolated" for actor in actors):
+            scratch.append(Path(tempfile.gettempdir()))
         MACHINE.watch(scratch)
         self._room = Room([actor.folder.path for actor in actors], scratch)
         wanted = min(self._pool.slots[self._job], self._pool.pending)
@@ -148,6 +149,8 @@ class Worker:
             stack.push_async_callback(tear_down, sandbox)
             if (scorer := job_scorer(config)).needs_sandbox:
                 scorer.sandbox, attend = sandbox, scorer.attend
+                self._me.activity = "trying the tests"
+                await scorer.preflight(list(folder.tasks.values()))
         stack.push_async_callback(tear_down, agent)
         keys = secrets.redactor(folder.manifest["config"], str(folder.path), access)
         count = partial(self._lookout.count, run)

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from alphadiana.config.schema import Config
+from alphadiana.config.stored import job_instruction
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
@@ -57,9 +58,9 @@ class Actor:
 
     def __post_init__(self) -> None:
         self._serials = itertools.count()
-        self._tasks_set_timeout = "timeout" not in self.model.fixed(with_defaults=False)
+        self._tasks_set_timeout = "timeout" not in self.model.model_fields_set
         self._code = self.folder.manifest["invocations"][-1]["code"][:12]
-        self._instruction = self.folder.manifest["experiment"]["benchmark.config.instruction"]
+        self._instruction = job_instruction(self.folder)
 
     async def attempt(self, todo: Todo, memory: bytes | None) -> tuple[Outcome, End, bytes | None]:
         """Also returns its end record, and the snapshot that the next in its chain starts from."""

@@ -3,10 +3,8 @@
 import functools
 import gc
 import inspect
-import tempfile
 import zlib
 from collections import defaultdict
-from pathlib import Path
 
 from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.grade_work import Grader, Work, wait_for
@@ -65,7 +63,8 @@ def _pending(folder: RunFolder, shard: int, shards: int) -> list[Work]:
 async def _grade_concurrently(grader: Grader) -> None:
     import asyncio
 
-    MACHINE.watch([Path(tempfile.gettempdir())] * grader.scorer.needs_sandbox)
+    if grader.scorer.needs_sandbox and grader.pending:
+        MACHINE.watch(grader.scorer.sandbox.scratch_folders())
     scorer, journal, queue = grader.scorer, Journal(grader.folder.grades_dir), iter(grader.pending)
 
     async def consume() -> None:

@@ -76,9 +76,11 @@ def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "Config
 
 
 def merge_attempts(invocation: Invocation, run: int) -> None:
+    from alphadiana.engine.crash_watch import discard_crashes
     from alphadiana.engine.merge import merge
 
-    merge(_folder(invocation, run))
+    discard_crashes(folder := _folder(invocation, run))
+    merge(folder)
 
 
 def aggregate(invocation: Invocation, run: int) -> None:

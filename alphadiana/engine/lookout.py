@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from alphadiana.config.secrets import scrub_exported
 from alphadiana.engine.attempt import Actor
 from alphadiana.engine.invocation import STOP, Invocation
 from alphadiana.engine.leases import Presence
@@ -54,7 +55,7 @@ class Lookout:
         """Stop every job of this pool, once its attempts in flight are over."""
         self.draining = True
         if not self.is_cancelled:
-            self._invocation.halt(self._scope, str(reason))
+            self._invocation.halt(self._scope, scrub_exported(str(reason)))
 
     def halt_run(self, run: int, reason: str) -> None:
         """Start no more attempts of one run, in any job. The other cells of a study go on."""

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import tarfile
-import tempfile
 from pathlib import Path
 
 from alphadiana import snapshots
@@ -11,6 +10,7 @@ from alphadiana.engine.folder import RunFolder
 from alphadiana.engine.state import live_processes
 from alphadiana.errors import AttemptFailed, ConfigError
 from alphadiana.records import digest
+from alphadiana.sandboxes.scratch import Scratch
 
 SNAPSHOT = "memory"  # its name among an attempt's files
 FROZEN_FILE = "memory.tar"  # the run's own copy of `memory.from`
@@ -73,16 +73,16 @@ class Store:
     a chain sees the same store whether or not it was interrupted."""
 
     def __init__(self, snapshot: bytes | None) -> None:
-        self._temporary = tempfile.TemporaryDirectory(
-            prefix="alphadiana-", ignore_cleanup_errors=True
-        )
-        self.path = Path(self._temporary.name, "memory")
-        self.path.mkdir()
-        if snapshot:
-            snapshots.unpack(snapshot, self.path)
+        self._scratch = Scratch()
+        self.path = self._scratch.path / "memory"
+        try:
+            snapshots.unpack(snapshot, self.path) if snapshot else self.path.mkdir()
+        except OSError:
+            self.discard()
+            raise
 
     def snapshot(self) -> bytes:
         return snapshots.pack(self.path)
 
     def discard(self) -> None:
-        self._temporary.cleanup()
+        self._scratch.remove()

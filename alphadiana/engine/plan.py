@@ -75,7 +75,7 @@ def find_work(experiment: Experiment) -> list[Work]:
         stamp = folder.stamp() if continues else None
         history = folder.history(grades=False) if continues else {}
         if continues and (changes := manifest.changes(run, history)):
-            if _holds_paid_work(history):
+            if _holds_results(history):
                 raise ConfigError(
                     f"{folder.manifest['run_id']} was started with other settings:\n  "
                     + "\n  ".join(changes)
@@ -103,13 +103,10 @@ def update(work: Work, position: int, history: History) -> None:
     )
 
 
-def _holds_paid_work(history: History) -> bool:
-    """A run whose every call was refused, as with a misspelt model, may be mended."""
-    return any(
-        attempt.status == "completed" or attempt.output_tokens or not attempt.tokens_complete
-        for tries in history.values()
-        for attempt in tries
-    )
+def _holds_results(history: History) -> bool:
+    """A run with no result yet, as after a misspelt model or a crash, may be mended."""
+    ends = (attempt.end for tries in history.values() for attempt in tries if attempt.end)
+    return any(end.status == "completed" and not end.crash for end in ends)
 
 
 def _is_finished(run: Run) -> bool:
@@ -121,7 +118,7 @@ def _is_finished(run: Run) -> bool:
     summary = read_json(folder.path / "summary.json")
     retried = summary["interrupted"] if run.resolved.config.memory.is_shared else summary["failed"]
     return (
-        not (retried or summary["missing"] or summary["ungraded"])
+        not (retried or summary["missing"] or summary["ungraded"] or summary.get("running"))
         and summary["stamp"] == folder.stamp()
         and folder.manifest["fingerprints"]["revision"] == manifest.revision(run)
     )

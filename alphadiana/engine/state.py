@@ -29,9 +29,12 @@ def grade_if_free(folder: RunFolder) -> None:
     from alphadiana.config.resolve import scorer_fingerprint
     from alphadiana.config.stored import job_config, job_scorer
     from alphadiana.engine.grade import grade
+    from alphadiana.scorers.registry import ScorerRegistry
 
     name = folder.manifest["config"]["scorer"]["name"]
-    if ":" in name:  # opening a run must not import whatever its manifest names
+    if (
+        name not in ScorerRegistry.built_in
+    ):  # opening a run must not import whatever its manifest names
         return
     with suppress(ConfigError, KeyError):  # a scorer that is not installed here
         config = job_config(folder)

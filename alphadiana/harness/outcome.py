@@ -105,6 +105,8 @@ class Evidence:
     def suspension(self) -> str:
         """The clock leaves a suspension out, but the agent's own timers do not."""
         gave_up = self.crash or self.exit.status or self.exit.hung_up
+        if self.session.was_stopped and (gave_up or self.response.finish_reason == "timeout"):
+            return "the agent was suspended, and did not finish"
         if gave_up and MACHINE.was_suspended_since(self.session.began):
             return "the job was suspended, and the agent did not survive that"
         return ""

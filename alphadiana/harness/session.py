@@ -52,6 +52,7 @@ class Session:
     files: dict[str, bytes] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     exit: ProgramExit | None = None
+    was_stopped: bool = False  # its program was seen standing still, while the job went on
     began: float = field(default_factory=MACHINE.now)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     _conversation: list[Message] = field(default_factory=list)

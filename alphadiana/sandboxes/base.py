@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import tempfile
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
@@ -66,6 +67,10 @@ class Sandbox(Component):
 
     def new_box(self, session: "Session") -> "Box":
         raise NotImplementedError
+
+    def scratch_folders(self) -> list[Path]:
+        """Where the files of its attempts lie, on disks that may fill up."""
+        return [Path(tempfile.gettempdir())]
 
     def passed_variables(self) -> dict[str, str]:
         return {name: os.environ[name] for name in self.config.pass_variables if name in os.environ}

@@ -23,6 +23,7 @@ class Reading:
     processes: int
     disk_bytes: int
     too_greedy: list[psutil.Process]
+    is_stopped: bool  # the program itself, by a signal
 
 
 class Watchdog:
@@ -59,6 +60,7 @@ class Watchdog:
                     self._enforce(box, readings[box])
 
     def _enforce(self, box: "Box", reading: Reading) -> None:
+        box.session.was_stopped |= reading.is_stopped and not box.session.meter.clock.is_paused
         uncounted = self._uncounted_bytes.setdefault(box, reading.disk_bytes)
         if reading.processes > box.limits.processes:
             box.stop("processes")
@@ -72,16 +74,17 @@ class Watchdog:
 def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, Reading], float]":
     began = time.thread_time()
     children = defaultdict(list)
-    for process in psutil.process_iter(["ppid"]):
+    for process in psutil.process_iter(["ppid", "status"]):
         children[process.info["ppid"]].append(process)
     readings = {}
     for box, pid in boxes.items():
         tree = children.pop(pid, [])
+        is_stopped = bool(tree) and all(p.info["status"] == psutil.STATUS_STOPPED for p in tree)
         for process in tree:
             tree += children.pop(process.pid, [])
         nameless = NamelessFiles.of(tree)
         on_disk = nameless.on_disk | files_in(box.written_folders)
         in_memory = nameless.in_memory | files_in(box.memory_folders)
         too_greedy = greediest(tree, in_memory, nameless.holders, box.limits.memory_mb << 20)
-        readings[box] = Reading(len(tree), sum(on_disk.values()), too_greedy)
+        readings[box] = Reading(len(tree), sum(on_disk.values()), too_greedy, is_stopped)
     return readings, time.thread_time() - began

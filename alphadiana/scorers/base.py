@@ -57,6 +57,10 @@ class Scorer(Component, ABC):
     def check_task(self, task: Task) -> None:
         """Raise ConfigError if the task cannot be graded, before any token is spent on it."""
 
+    async def preflight(self, tasks: list[Task]) -> None:
+        """With `needs_sandbox`, called in each `act` job before its first agent starts. Raise
+        SetupError if the work could not be graded on this machine."""
+
     def attend(self, task: Task, box: "Box") -> None:
         """With `needs_sandbox`, called in the agent's job as an attempt's sandbox opens."""
 

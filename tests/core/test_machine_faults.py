@@ -68,6 +68,7 @@ def test_a_killed_agent_starts_again_from_the_last_snapshot(project, endpoint, v
         ("bash -c 'sleep 9 & kill -KILL $!; wait $!; true'", "interrupted"),
         ("echo 'OSError: [Errno 122] Disk quota exceeded' >&2; exit 1", "interrupted"),
         ("echo 'Too many open files' >&2; exit 1", "failed"),  # it had plenty
+        ("kill -STOP $$", "interrupted"),
         ("kill -SEGV $$", "failed"),
     ],
 )
@@ -75,7 +76,7 @@ def test_what_a_program_says_and_dies_of_is_evidence(script, status):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, limits[1]))
     try:
-        assert sh(script).outcome.status == status
+        assert sh(script, {"timeout": 2}).outcome.status == status
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 

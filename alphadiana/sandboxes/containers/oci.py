@@ -40,6 +40,7 @@ class OciBox(ContainerBox):
 class OciSandbox(ContainerSandbox):
     box_class = OciBox
     private_network = "bridge"
+    store_field = "{{.DockerRootDir}}"
 
     @cached_property
     def program(self) -> list[str]:
@@ -49,6 +50,10 @@ class OciSandbox(ContainerSandbox):
     def environment(self) -> dict[str, str]:
         """The engine's own. None of it reaches a container."""
         return dict(os.environ)
+
+    def scratch_folders(self) -> list[Path]:
+        store = self.engine("info", "--format", self.store_field)
+        return [*super().scratch_folders(), Path(store.strip())]
 
     def run_options(self, box: OciBox) -> list[str]:
         return []

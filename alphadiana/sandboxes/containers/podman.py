@@ -18,6 +18,7 @@ _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)[:/]")
 
 class Podman(OciSandbox):
     name = "podman"
+    store_field = "{{.Store.GraphRoot}}"
     packages: ClassVar = ["podman=5"]
 
     def check(self) -> None:
