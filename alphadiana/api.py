@@ -14,8 +14,8 @@ import polars as pl
 
 from alphadiana.analysis.compare import Comparisons, comparisons_table
 from alphadiana.analysis.results import Results, is_study, started_runs
-from alphadiana.engine.folder import experiment_folder
 from alphadiana.errors import AlphaDianaError, ConfigError
+from alphadiana.store.run_folder import experiment_folder
 
 
 def _stacked(table: str) -> cached_property[pl.DataFrame]:

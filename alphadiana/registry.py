@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from alphadiana.errors import ConfigError, suggestion
-from alphadiana.own_imports import import_own
 from alphadiana.settings import OpenSettings, Settings
-from alphadiana.sources import Hashes, hash_sources
+from alphadiana.util.own_imports import import_own
+from alphadiana.util.sources import Hashes, hash_sources
 
 
 class Component:

@@ -1,0 +1,1 @@
+"""The `aggregate` stage, and all else that reads results: tables, statistics and pages."""

@@ -11,9 +11,9 @@ from alphadiana.analysis import tables, trajectories
 from alphadiana.analysis.compare import Comparisons, comparisons_table
 from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.results import Results
-from alphadiana.engine.folder import RunFolder
 from alphadiana.errors import AlphaDianaError
-from alphadiana.files import replacing, write_json
+from alphadiana.store.run_folder import RunFolder
+from alphadiana.util.files import replacing, write_json
 
 REPORT_FILE = "report.html"
 

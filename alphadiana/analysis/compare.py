@@ -12,10 +12,10 @@ from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.results import Results, is_study, started_runs
 from alphadiana.analysis.stats.inference import holm
 from alphadiana.analysis.stats.paired import OUTCOMES, Side, compare_sides
-from alphadiana.engine.folder import experiment_folder
 from alphadiana.errors import ConfigError
-from alphadiana.files import read_json
 from alphadiana.records import digest
+from alphadiana.store.run_folder import experiment_folder
+from alphadiana.util.files import read_json
 
 Comparison = dict[str, Any]
 Pair = tuple[Overview, Overview]

@@ -13,9 +13,9 @@ from alphadiana.analysis import tables
 from alphadiana.analysis.stats.costs import cost_statistics
 from alphadiana.analysis.stats.scores import score_statistics, tasks_table
 from alphadiana.analysis.summary import summarise
-from alphadiana.engine.folder import RunFolder, find_runs
 from alphadiana.errors import DamagedFrame, StoreError
 from alphadiana.records import Attachment, Blob, Task, Transcript
+from alphadiana.store.run_folder import RunFolder, find_runs
 
 OUTCOMES = ("correct", "incorrect", "unknown")
 OUTCOME = (

@@ -6,7 +6,7 @@ import polars as pl
 
 from alphadiana.analysis.tables import SAMPLE
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         "crashes": _tally(
             samples.select(pl.col("error").filter(status == "completed")).to_series()
         ),
-        "damage": dict.fromkeys(damage[:_MOST_LISTED], 1),
+        "damage": dict.fromkeys(damage[:_MAX_LISTED], 1),
         "grading_errors": _tally(samples.filter(correct.is_null())["reason"]),
         "notes": _tally(samples["notes"].drop_nulls().str.split("\n").explode()),
         "verdicts_changed": len(changed),
@@ -73,4 +73,4 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
 
 def _tally(values: pl.Series) -> dict[str, int]:
     counts = values.drop_nulls().alias("value").value_counts()
-    return dict(counts.sort("count", "value", descending=[True, False]).head(_MOST_LISTED).rows())
+    return dict(counts.sort("count", "value", descending=[True, False]).head(_MAX_LISTED).rows())

@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from alphadiana.engine.folder import History, RunFolder
-from alphadiana.files import replacing
 from alphadiana.records import Attempt, EntropyStats
+from alphadiana.store.run_folder import History, RunFolder
+from alphadiana.util.files import replacing
 
 ATTEMPTS_FILE = "attempts.parquet"
 SAMPLE = ["task_id", "sample_id"]

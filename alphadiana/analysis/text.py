@@ -12,7 +12,7 @@ CAUSES = {
     "grading_errors": "ungraded",
     "notes": "note",
 }
-_MOST_CAUSES = 3
+_MAX_CAUSES = 3
 
 
 def describe(summaries: list[dict[str, Any]]) -> str:
@@ -52,7 +52,7 @@ def _row(summary: dict[str, Any], counts: list[str]) -> list[str]:
 def _remarks(summary: dict[str, Any]) -> list[str]:
     remarks = []
     for key, title in CAUSES.items():
-        for cause, count in list(summary.get(key, {}).items())[:_MOST_CAUSES]:
+        for cause, count in list(summary.get(key, {}).items())[:_MAX_CAUSES]:
             is_traceback = key in ("errors", "crashes") and "\n" in cause
             shown = cause if is_traceback else " ".join(cause[:300].splitlines())
             remarks.append(f"{title} ({count:,}): {shown}")

@@ -14,8 +14,8 @@ from alphadiana.benchmarks.config import DatasetConfig
 from alphadiana.benchmarks.layout import Columns, Layout, column_key
 from alphadiana.benchmarks.rows import Row, Rows, counts_lines, read_rows
 from alphadiana.errors import ConfigError, suggestion
-from alphadiana.files import file_sha256
 from alphadiana.records import Attachment, Task
+from alphadiana.util.files import file_sha256
 
 LETTER = "Answer the question. End your reply with the letter of the right option in \\boxed{}."
 

@@ -10,9 +10,9 @@ from msgspec import Struct, convert
 
 from alphadiana.benchmarks.rows import SUFFIXES
 from alphadiana.errors import ConfigError, DownloadError, suggestion
-from alphadiana.files import read_json, write_json
-from alphadiana.paths import cache_dir
 from alphadiana.records import digest
+from alphadiana.util.files import read_json, write_json
+from alphadiana.util.paths import cache_dir
 
 _OTHER_SPLITS = re.compile(r"(?<![a-z])(?:test|validation|valid|val|dev|eval)(?![a-z])")
 _NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "config.json")

@@ -20,7 +20,7 @@ _JSON = msgspec.json.Decoder(float_hook=str)
 _DELIMITERS = ",;\t|"
 _COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+ *")
 _TITLE_LINES = 20
-_LONGEST_CELL = 2**27
+_MAX_CELL = 2**27
 
 
 def read_rows(path: Path, layout: Layout) -> Rows:
@@ -81,7 +81,7 @@ def _json(path: Path, layout: Layout) -> Rows:
 
 
 def _table(path: Path, layout: Layout) -> Rows:
-    csv.field_size_limit(_LONGEST_CELL)
+    csv.field_size_limit(_MAX_CELL)
     file = io.StringIO(path.read_text(encoding="utf-8-sig"))
     above, delimiter, header = _find_header(file, path, layout)
     names = [column_key(name) for name in header if name.strip()]

@@ -17,7 +17,7 @@ def main(arguments: Namespace) -> None:
     from alphadiana.analysis.report.pages import study_page
     from alphadiana.analysis.report.terminal import describe
     from alphadiana.errors import ConfigError
-    from alphadiana.files import replacing
+    from alphadiana.util.files import replacing
 
     comparisons = Comparisons.named(arguments.runs)
     if not comparisons.found:

@@ -8,9 +8,9 @@ from typing import Any
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.errors import AlphaDianaError, SetupError, suggestion
 from alphadiana.harness.registry import HARNESSES, AgentRegistry
-from alphadiana.paths import cache_dir
 from alphadiana.registry import Registry
 from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.util.paths import cache_dir
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -15,8 +15,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from alphadiana.engine.folder import experiment_folder
     from alphadiana.errors import StoreError
+    from alphadiana.store.run_folder import experiment_folder
 
     folder = experiment_folder(arguments.run)
     target = arguments.output or folder / "export" / arguments.format

@@ -11,8 +11,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from alphadiana.config.reference import json_schema
     from alphadiana.errors import ConfigError
-    from alphadiana.files import replacing, write_json
-    from alphadiana.paths import PACKAGE
+    from alphadiana.util.files import replacing, write_json
+    from alphadiana.util.paths import PACKAGE
 
     if arguments.schema:
         print(json.dumps(json_schema(), indent=2))

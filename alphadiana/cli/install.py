@@ -1,7 +1,7 @@
 import argparse
 
 from alphadiana.errors import SetupError
-from alphadiana.harness.installed import InstalledHarness
+from alphadiana.harness.programs.installed import InstalledHarness
 from alphadiana.harness.registry import HARNESSES, AgentRegistry
 from alphadiana.sandboxes.registry import SandboxRegistry
 

@@ -15,9 +15,9 @@ import uvloop
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.errors import ConfigError, SetupError
-from alphadiana.harness.proxies.prompts import TOOL_GUIDANCE
-from alphadiana.harness.proxies.standalone import Proxy
-from alphadiana.harness.proxies.tool_filter import ToolFilter, ToolFilterConfig
+from alphadiana.gateway.proxy import Proxy
+from alphadiana.gateway.tool_filter import ToolFilter, ToolFilterConfig
+from alphadiana.gateway.tool_prompts import TOOL_GUIDANCE
 
 _OUTAGE_SECONDS = 5
 

@@ -10,10 +10,10 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from alphadiana.analysis.aggregate import aggregate, aggregate_study
     from alphadiana.analysis.text import describe
-    from alphadiana.engine.folder import find_runs
+    from alphadiana.engine.grade.job import grade_if_free
     from alphadiana.engine.merge import merge
-    from alphadiana.engine.state import grade_if_free, live_processes
-    from alphadiana.files import read_json
+    from alphadiana.store.run_folder import find_runs
+    from alphadiana.util.files import read_json
 
     folders = find_runs(arguments.run)
     for folder in folders:
@@ -24,6 +24,6 @@ def main(arguments: Namespace) -> None:
     if folders[0].manifest["labels"]:
         aggregate_study(root := root.parent)
     print(describe([read_json(folder.path / "summary.json") for folder in folders]))
-    if live_processes(folders[0]):
+    if folders[0].live_jobs():
         print("The run is still running, so these are its numbers so far.")
     print(f"\nTables and report.html: {root}/")

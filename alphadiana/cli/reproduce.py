@@ -16,9 +16,9 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(arguments: Namespace) -> None:
     from alphadiana.config.files import parse_overrides
-    from alphadiana.engine.checkout import python_for
-    from alphadiana.engine.folder import find_runs
-    from alphadiana.reproduction import compare, reproduce
+    from alphadiana.engine.reproduce.checkout import python_for
+    from alphadiana.engine.reproduce.rerun import compare, reproduce
+    from alphadiana.store.run_folder import find_runs
 
     overrides = parse_overrides(arguments.override)
     given = {name: getattr(arguments, name) for name in ("cores", "profile")}

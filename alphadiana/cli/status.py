@@ -10,12 +10,12 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
+    from alphadiana.analysis.state import current_summary
     from alphadiana.analysis.text import describe
-    from alphadiana.engine.folder import find_runs
-    from alphadiana.engine.state import current_summary, live_processes
+    from alphadiana.store.run_folder import find_runs
 
     folders = find_runs(arguments.run)
-    summaries, live = list(map(current_summary, folders)), live_processes(folders[0])
+    summaries, live = list(map(current_summary, folders)), folders[0].live_jobs()
     if arguments.json:
         summaries = [summary | {"live": bool(live)} for summary in summaries]
         print(json.dumps(summaries if folders[0].manifest["labels"] else summaries[0], indent=2))

@@ -6,7 +6,7 @@ from alphadiana.cli import options
 
 if TYPE_CHECKING:
     from alphadiana.config.experiment import Experiment
-    from alphadiana.engine.plan import Work
+    from alphadiana.engine.plan.pending import PendingRun
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,9 +35,9 @@ def main(arguments: Namespace) -> None:
 
 
 def _describe(experiment: "Experiment") -> list[str]:
-    from alphadiana.engine.outstanding import Outstanding
+    from alphadiana.pipeline.conclusion import PendingWork
 
-    works = Outstanding(experiment).works  # also refuses what a resume would refuse
+    works = PendingWork(experiment).works  # also refuses what a resume would refuse
     _check_layout(experiment, works)
     left = {work.run.folder.path: sum(len(c.samples) for c in work.chains) for work in works}
     lines = []
@@ -53,9 +53,9 @@ def _describe(experiment: "Experiment") -> list[str]:
     return lines
 
 
-def _check_layout(experiment: "Experiment", works: list["Work"]) -> None:
+def _check_layout(experiment: "Experiment", works: list["PendingRun"]) -> None:
     """Refuse jobs that cannot be laid out, and warn of those that only a cluster would refuse."""
-    from alphadiana.engine.plan import lay_out
+    from alphadiana.engine.plan.shards import lay_out
     from alphadiana.errors import ConfigError
 
     if any(work.config.shards or work.config.shard_size for work in works):

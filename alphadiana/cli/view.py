@@ -13,8 +13,8 @@ def configure(parser: ArgumentParser) -> None:
 def main(arguments: Namespace) -> None:
     from alphadiana.analysis.viewer.library import Library
     from alphadiana.analysis.viewer.server import Viewer
-    from alphadiana.engine.folder import experiment_folder
     from alphadiana.errors import StoreError
+    from alphadiana.store.run_folder import experiment_folder
 
     gc.set_threshold(50_000, 20, 100)  # records hold no cycles, and a run has millions
     root = Path(arguments.run or "results")

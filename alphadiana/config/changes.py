@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from alphadiana.config import secrets
 from alphadiana.records import digest
-from alphadiana.sources import Hashes
+from alphadiana.util.sources import Hashes
 
 if TYPE_CHECKING:
     from alphadiana.config.resolve import Resolved

@@ -10,9 +10,9 @@ from alphadiana.config.files import Data
 from alphadiana.config.matrix import Cell, Labels, expand_matrix
 from alphadiana.config.resolve import Loading, Resolved, resolve
 from alphadiana.config.size import StudySize
-from alphadiana.engine.folder import RunFolder
 from alphadiana.errors import ConfigError, StoreError
-from alphadiana.files import read_json
+from alphadiana.store.run_folder import RunFolder
+from alphadiana.util.files import read_json
 
 _SIX_DIGITS = "[0-9a-f]" * 6
 

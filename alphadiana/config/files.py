@@ -17,9 +17,9 @@ from alphadiana.errors import ConfigError
 Data = dict[str, Any]
 
 STDIN = Path("-")
-MOST_BYTES = 256 << 20
-MOST_DEPTH = 64
-MOST_VALUES = 10_000_000
+MAX_BYTES = 256 << 20
+MAX_DEPTH = 64
+MAX_VALUES = 10_000_000
 
 # Under these keys a value stays as typed. YAML would read 073 as 59, 1.10 as 1.1 and no as false.
 _TEXT = {*TASK_TEXT, *PROMPTS, "task_ids", "run_id", "version", "command", "args", "revision"}
@@ -41,11 +41,11 @@ def read_file(path: Path) -> Data:
     """`-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
-            source = file.read(MOST_BYTES + 1)
+            source = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    if len(source) > MOST_BYTES:
-        raise ConfigError(f"{path} is over {MOST_BYTES >> 20} MB: put the tasks in a task file")
+    if len(source) > MAX_BYTES:
+        raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MB: put the tasks in a task file")
     data = parse(source, str(path))
     if not isinstance(data, dict):
         raise ConfigError(f"{path} holds no experiment: expected keys such as `agent:`")
@@ -79,8 +79,8 @@ def _check_depth(source: str | bytes, where: str) -> None:
     for event in yaml.parse(source, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MOST_DEPTH:
-            raise ConfigError(f"{where} nests deeper than {MOST_DEPTH} levels")
+        if depth > MAX_DEPTH:
+            raise ConfigError(f"{where} nests deeper than {MAX_DEPTH} levels")
 
 
 class _Builder:
@@ -89,7 +89,7 @@ class _Builder:
 
     def value(self, node: yaml.Node, as_text: bool, depth: int) -> Any:
         self._values += 1
-        if depth > MOST_DEPTH or self._values > MOST_VALUES:
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
             raise self._error(node, "an alias refers to itself, or expands too far")
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, as_text, depth + 1) for item in node.value]

@@ -7,13 +7,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from alphadiana.analysis.config import JudgeConfig
 from alphadiana.config import variables
+from alphadiana.config.analysis import JudgeConfig
 from alphadiana.config.files import Data, merge, nest
 from alphadiana.endpoint.config import NO_KEY, ModelConfig, hosts
 from alphadiana.errors import ConfigError
-from alphadiana.redaction import public_address
 from alphadiana.settings import is_unset
+from alphadiana.util.redaction import public_address
 
 # The blocks that may name a model.
 BLOCKS: dict[str, type[ModelConfig]] = {

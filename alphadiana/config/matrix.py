@@ -12,7 +12,7 @@ from alphadiana.config.legacy import spell_out
 from alphadiana.config.schema import Config
 from alphadiana.errors import ConfigError, suggestion
 
-MOST_CELLS = 1000
+MAX_CELLS = 1000
 AXES = ("models", "harnesses", "benchmarks", "conditions")
 _ALIASES = {
     "model": "models",
@@ -48,8 +48,8 @@ def expand_matrix(base: Data, matrix: Any) -> list[Cell]:
     # A fixed order keeps the cells' names, and which axis wins a key, free of the file's order.
     order = {axis: position for position, axis in enumerate(AXES)}
     axes = dict(sorted(axes.items(), key=lambda axis: (order.get(axis[0], len(AXES)), axis[0])))
-    if (size := math.prod(map(len, axes.values()))) > MOST_CELLS:
-        raise ConfigError(f"matrix: {size} cells, and a study holds at most {MOST_CELLS}")
+    if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
+        raise ConfigError(f"matrix: {size} cells, and a study holds at most {MAX_CELLS}")
     exclude = matrix.get("exclude") or []
     exclude = exclude if isinstance(exclude, list) else [exclude]
     excluded = [

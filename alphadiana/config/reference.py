@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from alphadiana.benchmarks.registry import BenchmarkRegistry
 from alphadiana.config.matrix import AXES
-from alphadiana.config.schema import Block, Config
+from alphadiana.config.schema import ComponentConfig, Config
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.harness.registry import AgentRegistry
 from alphadiana.registry import Registry
@@ -71,7 +71,7 @@ def json_schema() -> dict[str, Any]:
     }
     # In a study, the matrix may supply what is otherwise required.
     root |= {"if": {"required": ["matrix"]}, "else": {"required": root.pop("required")}}
-    schema["$defs"]["AgentBlock"].pop("required")
+    schema["$defs"]["AgentConfig"].pop("required")
     for definition in schema["$defs"].values():
         for field in definition.get("properties", {}).values():
             _allow_variables(field)
@@ -115,7 +115,7 @@ def markdown() -> str:
             inner: Any
             for inner in (field.annotation, *get_args(field.annotation)):
                 is_block = isinstance(inner, type) and issubclass(inner, Settings)
-                if is_block and inner not in shown and not issubclass(inner, Block):
+                if is_block and inner not in shown and not issubclass(inner, ComponentConfig):
                     section(f"`{key}`", inner)
 
     shown[ModelConfig] = "every agent"

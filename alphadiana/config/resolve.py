@@ -13,9 +13,8 @@ from alphadiana.benchmarks.registry import BenchmarkRegistry
 from alphadiana.config import keys, legacy, masking
 from alphadiana.config.changes import INSTRUCTION, SOURCE_KEYS
 from alphadiana.config.files import Data
-from alphadiana.config.schema import MOST_SAMPLES, AgentBlock, Block, Config
+from alphadiana.config.schema import MAX_SAMPLES, AgentConfig, ComponentConfig, Config
 from alphadiana.endpoint.config import NO_KEY, ModelConfig
-from alphadiana.engine.memory import frozen_snapshot, snapshot_digest
 from alphadiana.errors import ConfigError
 from alphadiana.harness.base import Agent
 from alphadiana.harness.registry import AgentRegistry
@@ -26,7 +25,8 @@ from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 from alphadiana.scorers.base import Scorer
 from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.settings import Settings, is_unset
-from alphadiana.sources import Hashes
+from alphadiana.store.memory import frozen_snapshot, snapshot_digest
+from alphadiana.util.sources import Hashes
 
 _FROM_ENVIRONMENT = ("model", "api_base", "api_key")
 C = TypeVar("C", bound=Component)
@@ -140,7 +140,7 @@ class Resolved:
 
 
 def scorer_fingerprint(
-    block: Block, scorer: Scorer, source: str | None = None, variables: Any = None
+    block: ComponentConfig, scorer: Scorer, source: str | None = None, variables: Any = None
 ) -> str:
     """`source` stands for the scorer's own code. Default: that code as it is now."""
     settings = scorer.Config.parse(block.config).fixed(with_defaults=False)
@@ -166,13 +166,17 @@ def resolve(data: Data, loading: Loading) -> Resolved:
     blocks: dict[str, Any] = {}
     sources: dict[str, Hashes] = {}
 
-    def build(registry: Registry[C], block: Block) -> C:
+    def build(registry: Registry[C], block: ComponentConfig) -> C:
         try:
             cls = registry.get(block.name)
         except KeyError as error:
             raise ConfigError(f"{registry.kind}.name: {error.args[0]}") from None
         values = block.config
-        if isinstance(block, AgentBlock) and block.version and "version" in cls.Config.model_fields:
+        if (
+            isinstance(block, AgentConfig)
+            and block.version
+            and "version" in cls.Config.model_fields
+        ):
             values = {"version": block.version, **values}
         parsed = cls.Config.parse(values, f"{registry.kind}.config", ignored)
         if registry.kind == "scorer" and isinstance(parsed, ModelConfig):
@@ -218,18 +222,18 @@ def resolve(data: Data, loading: Loading) -> Resolved:
         if (key := digest(blocks["benchmark"].model_dump())) not in loading.tasks:
             loading.tasks[key] = benchmark, _checked(benchmark.load())
         benchmark, tasks = loading.tasks[key]
-    if len(tasks) * config.num_samples > MOST_SAMPLES:
+    if len(tasks) * config.num_samples > MAX_SAMPLES:
         raise ConfigError(
             f"{len(tasks):,} tasks x num_samples {config.num_samples:,} is more than the "
-            f"{MOST_SAMPLES:,} samples that one run can hold"
+            f"{MAX_SAMPLES:,} samples that one run can hold"
         )
-    scorer = build(ScorerRegistry, config.scorer or Block(name=benchmark.scorer))
+    scorer = build(ScorerRegistry, config.scorer or ComponentConfig(name=benchmark.scorer))
     for task in tasks:
         scorer.check_task(task)
 
     sandbox = None
     if agent.sandboxed or scorer.needs_sandbox:
-        default = Block(name=benchmark.sandbox or DEFAULT_SANDBOX)
+        default = ComponentConfig(name=benchmark.sandbox or DEFAULT_SANDBOX)
         sandbox = build(SandboxRegistry, config.sandbox or default)
         if scorer.needs_sandbox and agent.needs_model and not agent.sandboxed:
             raise ConfigError(

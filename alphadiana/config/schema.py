@@ -13,15 +13,15 @@ from pydantic import (
     model_validator,
 )
 
-from alphadiana.analysis.config import AnalysisConfig
+from alphadiana.config.analysis import AnalysisConfig
 from alphadiana.settings import Settings
 
-MOST_SAMPLES = 2_000_000
-MOST_CONCURRENT = 16_384
-MOST_JOBS = 10_000
+MAX_SAMPLES = 2_000_000
+MAX_CONCURRENT = 16_384
+MAX_JOBS = 10_000
 
 
-class Block(Settings):
+class ComponentConfig(Settings):
     name: str = Field(description="A name from `alphadiana list`, or `module:Class`.")
     config: dict[str, Any] = Field({}, description="Its settings.")
 
@@ -31,7 +31,7 @@ class Block(Settings):
         return {} if value is None else value
 
 
-class AgentBlock(Block):
+class AgentConfig(ComponentConfig):
     version: str | None = Field(None, description="The harness version that you expect.")
 
 
@@ -105,18 +105,20 @@ class Config(Settings):
     run_id: str | None = Field(
         None, description="Names the results. Default: a hash of what defines the experiment."
     )
-    agent: AgentBlock = Field(description="The harness, and the model that it calls.")
-    benchmark: Block = Field(description="The tasks.")
-    scorer: Block | None = Field(None, description="Default: the benchmark's own.")
-    sandbox: Block | None = Field(None, description="Default: `bubblewrap`, where one is needed.")
+    agent: AgentConfig = Field(description="The harness, and the model that it calls.")
+    benchmark: ComponentConfig = Field(description="The tasks.")
+    scorer: ComponentConfig | None = Field(None, description="Default: the benchmark's own.")
+    sandbox: ComponentConfig | None = Field(
+        None, description="Default: `bubblewrap`, where one is needed."
+    )
     memory: Memory = Field(Memory(), description="The memory policy.")
     serve: Serve | None = Field(
         None, description="Start the model server, unless the agent is given an `api_base`."
     )
-    num_samples: PositiveInt = Field(1, le=MOST_SAMPLES, description="Samples of each task.")
+    num_samples: PositiveInt = Field(1, le=MAX_SAMPLES, description="Samples of each task.")
     max_concurrent: PositiveInt = Field(
         8,
-        le=MOST_CONCURRENT,
+        le=MAX_CONCURRENT,
         description="Attempts in flight over all jobs; in a study, per endpoint. "
         "Under `cross_task` memory the default is 1.",
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from alphadiana.redaction import HIDDEN, Redactor, is_distinctive, scrub, secrets_in_address
+from alphadiana.util.redaction import HIDDEN, Redactor, is_distinctive, scrub, secrets_in_address
 
 VARIABLE = "ALPHADIANA_SECRETS"
 

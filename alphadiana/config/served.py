@@ -12,7 +12,7 @@ from typing import Any
 from alphadiana.config.changes import Change, show, waiver
 from alphadiana.config.harmless_flags import FLAGS, VARIABLES
 from alphadiana.records import digest
-from alphadiana.sources import Hashes
+from alphadiana.util.sources import Hashes
 
 Block = Mapping[str, Any]
 

@@ -9,7 +9,7 @@ from alphadiana.config.keys import block_at
 from alphadiana.errors import ConfigError
 from alphadiana.records import Task
 
-MOST_SAMPLES, MOST_TASKS, MOST_BYTES = 5_000_000, 2_000_000, 4 << 30
+MAX_SAMPLES, MAX_TASKS, MAX_BYTES = 5_000_000, 2_000_000, 4 << 30
 # Settings of the built-in benchmarks that make another copy of the same number of tasks.
 _SAME_SIZE = frozenset({"seed", "shuffle_options", "instruction", "problem_field", "answer_field"})
 
@@ -38,9 +38,9 @@ class StudySize:
             samples += count * self._samples_of_a_task[selection]
             tasks, size = tasks + count * copies, size + each * copies
         for what, amount, most in (
-            ("samples", samples, MOST_SAMPLES),
-            ("loaded tasks", tasks, MOST_TASKS),
-            ("MB of tasks", size >> 20 if self._copies.total() > 1 else 0, MOST_BYTES >> 20),
+            ("samples", samples, MAX_SAMPLES),
+            ("loaded tasks", tasks, MAX_TASKS),
+            ("MB of tasks", size >> 20 if self._copies.total() > 1 else 0, MAX_BYTES >> 20),
         ):
             if amount > most:
                 raise ConfigError(

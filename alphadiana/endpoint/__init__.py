@@ -1,0 +1,1 @@
+"""Calling a model: every request is sent, retried and metered here."""

@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from alphadiana.endpoint.config import REQUEST_TIMEOUT, ModelConfig
-from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.faults import RequestError
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.outage import LONG_SILENCE, Outages, refusal
-from alphadiana.endpoint.request import Body, Dialect, estimate_tokens, stated_context
+from alphadiana.endpoint.request import Body, ServerCapabilities, estimate_tokens, stated_context
 from alphadiana.endpoint.served import ServedModel
 from alphadiana.endpoint.server import Listener, Server, listed_context_length, new_http_session
 from alphadiana.endpoint.stream import Event, Reply, split_reasoning
@@ -24,16 +24,16 @@ from alphadiana.errors import (
     MachineShort,
     ProviderFailed,
 )
-from alphadiana.machine import MACHINE, NO_FILES
 from alphadiana.records import Step
+from alphadiana.util.machine import MACHINE, NO_FILES
 
 if TYPE_CHECKING:
     from alphadiana.endpoint.logprobs import CallLogprobs
 
 OUTAGE_TIMEOUT = 600
-_FIRST_BACKOFF, _LONGEST_BACKOFF, _LONGEST_RETRY_AFTER = 0.5, 30, 600
-_MOST_OUTAGES_PER_CALL = 5  # a request that keeps crashing the server must end some time
-_MOST_REWRITES = 120
+_FIRST_BACKOFF, _MAX_BACKOFF, _MAX_RETRY_AFTER = 0.5, 30, 600
+_MAX_OUTAGES_PER_CALL = 5  # a request that keeps crashing the server must end some time
+_MAX_REWRITES = 120
 _TOO_FEW = re.compile(r"max_(completion_|output_)?tokens")
 
 
@@ -54,7 +54,7 @@ class Endpoint:
         self._http = new_http_session()
         self._servers = [Server(address, config, self._http) for address in config.addresses]
         self.outages = Outages(self._servers, outage_timeout, self._ask_for_one_token)
-        self.dialect = Dialect(config, config.context_length, impose)
+        self.capabilities = ServerCapabilities(config, config.context_length, impose)
 
     async def __aenter__(self) -> Self:
         """Raises Halt if the key is refused, or if no server comes up in `outage_timeout`."""
@@ -65,7 +65,9 @@ class Endpoint:
         except BaseException:
             await self.__aexit__()
             raise
-        self.dialect = Dialect(self.config, self.config.context_length or listed, self._impose)
+        self.capabilities = ServerCapabilities(
+            self.config, self.config.context_length or listed, self._impose
+        )
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -125,14 +127,14 @@ class Endpoint:
 
         while True:
             server = await self._choose_server(meter)
-            body = self.dialect.body(request, meter.seed, logprobs)
-            if limit := self.dialect.first_limit(body):
-                limit = body[self.dialect.limit_field] = min(limit, ceiling or limit)
+            body = self.capabilities.body(request, meter.seed, logprobs)
+            if limit := self.capabilities.first_limit(body):
+                limit = body[self.capabilities.limit_field] = min(limit, ceiling or limit)
                 meter.output_limit = limit
             began = meter.clock.elapsed
             try:
                 reply = await self._call(server, body, meter, listener and listen, on_step)
-            except Fault as caught:
+            except RequestError as caught:
                 fault = caught
             else:
                 self.outages.succeeded(server)
@@ -147,38 +149,38 @@ class Endpoint:
                 raise MachineShort(str(fault))
             if fault.denies_account:
                 raise refusal(server, fault)
-            if (rewrites := rewrites + 1) <= _MOST_REWRITES:
-                if not heard and self.dialect.learn(body, fault):
+            if (rewrites := rewrites + 1) <= _MAX_REWRITES:
+                if not heard and self.capabilities.learn(body, fault):
                     continue
                 if fault.overflows:
                     await self._look_at_context(server, meter, stated_context(fault), body)
-                    ceiling = self.dialect.smaller_limit(limit, fault) if limit else 0
+                    ceiling = self.capabilities.smaller_limit(limit, fault) if limit else 0
                     if ceiling < 1 or meter.calls[-1].seen_tokens or heard:
                         raise BudgetSpent("context")
                     continue
             if "JSON compliant" in fault.cause:  # a logprob that the server cannot write
                 logprobs = False
             with meter.clock.paused():
-                last = heard or not fault.passing or failures == self.config.max_retries
+                last = heard or not fault.retryable or failures == self.config.max_retries
                 if await self.outages.is_down(
-                    server, fault, this_call, last=last, for_good=meter.fails_for_good
+                    server, fault, this_call, last=last, for_good=meter.is_last_chance
                 ):
-                    if (outages := outages + 1) > _MOST_OUTAGES_PER_CALL:
+                    if (outages := outages + 1) > _MAX_OUTAGES_PER_CALL:
                         raise ProviderFailed(f"the server went down under each try: {fault}")
                     if heard:
                         raise CutByOutage(str(fault))
                     continue
-                is_own = not fault.is_endpoint_wide and (had_last_chance or not fault.passing)
-                if last and meter.fails_for_good and not (is_own or heard or had_last_chance):
+                is_own = not fault.is_endpoint_wide and (had_last_chance or not fault.retryable)
+                if last and meter.is_last_chance and not (is_own or heard or had_last_chance):
                     # The server has just answered a trial. If it fails this request once more,
                     # the cause lies in the request.
                     had_last_chance = True
                     continue
                 if last:
                     raise (AttemptFailed if is_own and not heard else ProviderFailed)(str(fault))
-                backoff = min(_FIRST_BACKOFF * 2**failures, _LONGEST_BACKOFF)
+                backoff = min(_FIRST_BACKOFF * 2**failures, _MAX_BACKOFF)
                 failures += 1
-                asked = min(fault.wait, _LONGEST_RETRY_AFTER)
+                asked = min(fault.wait, _MAX_RETRY_AFTER)
                 await asyncio.sleep(max(asked, backoff * random.uniform(0.5, 1)))
 
     async def check_timeout(self, meter: Meter) -> None:
@@ -195,7 +197,7 @@ class Endpoint:
         self, server: Server, meter: Meter, stated: int | None = None, body: Body | None = None
     ) -> None:
         """Raises Halt if a request ran out of room because the server's context has shrunk."""
-        with meter.clock.paused(), suppress(Fault):
+        with meter.clock.paused(), suppress(RequestError):
             listed = listed_context_length(await server.models(), self.config.model)
             self._check_context(listed or stated)
             if stated and body and estimate_tokens(body) < stated / 2:
@@ -224,7 +226,7 @@ class Endpoint:
         """One request, metered however it ends."""
         logprobs = self._logprobs_for(body, meter)
         reply = Reply(logprobs.add if logprobs else lambda entries: None)
-        limit = body.get(self.dialect.limit_field)
+        limit = body.get(self.capabilities.limit_field)
         silence = self.config.request_timeout
         if not body.get("stream") and silence == REQUEST_TIMEOUT:
             silence += (limit or 0) / 10
@@ -232,7 +234,7 @@ class Endpoint:
         try:
             await server.send(body, reply, silence, listener)
             error = ""
-        except Fault as fault:
+        except RequestError as fault:
             if fault.sent:
                 meter.add(reply.cost(meter.serial, str(fault), refused=fault.refused))
             error = "fault"
@@ -263,7 +265,7 @@ class Endpoint:
     def _logprobs_for(self, body: Body, meter: Meter) -> "CallLogprobs | None":
         if not (meter.keep and body.get("logprobs")):
             return None
-        from alphadiana.endpoint.logprobs import CallLogprobs  # NumPy is slow to import
+        from alphadiana.endpoint.logprobs import CallLogprobs
 
         if (top := body.get("top_logprobs", 0)) < self.config.top_logprobs:
             meter.notes.add(f"the server allows only {top} top_logprobs")
@@ -292,12 +294,14 @@ class Endpoint:
         )
 
     async def _ask_for_one_token(self, server: Server) -> None:
-        body = self.dialect.body({"messages": [{"role": "user", "content": "Hi"}]}, None, False)
-        body[self.dialect.limit_field] = 1
+        body = self.capabilities.body(
+            {"messages": [{"role": "user", "content": "Hi"}]}, None, False
+        )
+        body[self.capabilities.limit_field] = 1
         reply = Reply(lambda entries: None)
         try:
             await server.send(body, reply, min(self.config.request_timeout, 60))
-        except Fault as fault:
+        except RequestError as fault:
             # A server that finds one token too few for a reply is there all the same.
             if not (reply.finish_reason or (fault.status == 400 and _TOO_FEW.search(fault.cause))):
                 raise

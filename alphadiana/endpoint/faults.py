@@ -8,9 +8,9 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from alphadiana.redaction import scrub
+from alphadiana.util.redaction import scrub
 
-_LONGEST_MESSAGE = 600
+_MAX_MESSAGE = 600
 _ECHO = re.compile(r"""['"](?:input|messages)\\?['"]: |input_value=""")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|maximum (allowed|model) length|prompt is too long"
@@ -21,7 +21,7 @@ _OVERLOAD = re.compile(r"overload|resource|capacity|rate.?limit|too many request
 _MODERATION = re.compile(r"moderat|flagged|content.(policy|filter)", re.IGNORECASE)
 
 
-class Fault(Exception):
+class RequestError(Exception):
     """`status` is the server's code for it, in the response's head or its body. A cut or stalled
     stream has none. `sent` is false when no connection was made."""
 
@@ -31,10 +31,10 @@ class Fault(Exception):
         self._message = " ".join(message.split())
         self.status, self.sent, self.wait = status, sent, wait
         # A server may quote the whole request, whose words say nothing about what went wrong.
-        self.cause = _ECHO.split(self._message[:_LONGEST_MESSAGE], maxsplit=1)[0]
+        self.cause = _ECHO.split(self._message[:_MAX_MESSAGE], maxsplit=1)[0]
 
     def __str__(self) -> str:
-        return (f"HTTP {self.status}: " if self.status else "") + self._message[:_LONGEST_MESSAGE]
+        return (f"HTTP {self.status}: " if self.status else "") + self._message[:_MAX_MESSAGE]
 
     def hide(self, secrets: Iterable[str]) -> None:
         """Servers echo the key that they reject."""
@@ -46,7 +46,7 @@ class Fault(Exception):
         return self.status is not None and (400 <= self.status < 500 or self.status == 503)
 
     @property
-    def passing(self) -> bool:
+    def retryable(self) -> bool:
         return self.status is None or self.status in (408, 409, 425, 429) or self.status >= 500
 
     @property
@@ -55,7 +55,7 @@ class Fault(Exception):
         if self.status == 403:
             return not _MODERATION.search(self.cause)
         return self.status in (429, 503, 529) or (
-            self.passing and bool(_OVERLOAD.search(self.cause))
+            self.retryable and bool(_OVERLOAD.search(self.cause))
         )
 
     @property
@@ -64,12 +64,14 @@ class Fault(Exception):
 
     @property
     def overflows(self) -> bool:
-        if self.status and self.passing:  # a proxy's wrapping, or else a shared cache that is full
+        if (
+            self.status and self.retryable
+        ):  # a proxy's wrapping, or else a shared cache that is full
             return self.status >= 500 and "maximum context length" in self.cause
         return bool(_OVERFLOW.search(self.cause))
 
 
-def from_body(body: bytes, status: int | None = None, wait: float = 0) -> Fault:
+def from_body(body: bytes, status: int | None = None, wait: float = 0) -> RequestError:
     """The fault that an error body, or an error event, describes."""
     text = body.decode(errors="replace")
     error: Any = text
@@ -80,16 +82,16 @@ def from_body(body: bytes, status: int | None = None, wait: float = 0) -> Fault:
     return from_error(error, status, wait)
 
 
-def from_error(error: Any, status: int | None = None, wait: float = 0) -> Fault:
+def from_error(error: Any, status: int | None = None, wait: float = 0) -> RequestError:
     if not isinstance(error, dict):
-        return Fault(str(error) or "no message", status, wait=wait)
+        return RequestError(str(error) or "no message", status, wait=wait)
     code = str(error.get("code") or "")
     if status is None and re.fullmatch(r"[45]\d\d", code):
         status = int(code)
     message = str(error.get("message") or json.dumps(error))
     if code and not code.isdigit():
         message += f" ({code})"
-    return Fault(message, status, wait=wait)
+    return RequestError(message, status, wait=wait)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.wire import text_of
 from alphadiana.errors import AlphaDianaError, AttemptFailed, BudgetSpent, Halt
-from alphadiana.machine import MACHINE
 from alphadiana.records import Blob, Call, EntropyStats
+from alphadiana.util.machine import MACHINE
 
 if TYPE_CHECKING:
     from alphadiana.endpoint.logprobs import CallLogprobs
@@ -115,7 +115,7 @@ class Meter:
         self.turns = 0
         self.server: Server | None = None  # an attempt stays with one, for its prefix cache
         self.silent_since: float | None = None  # of its last call, if that was cancelled
-        self.fails_for_good = False  # under shared memory a failed sample gets no second attempt
+        self.is_last_chance = False  # under shared memory a failed sample gets no second attempt
         self.closed_a_thought = self.cut_without_tags = False
         self.halt: Halt | None = None  # what a call has shown to be wrong with the whole run
         self._unanswered: dict[str | None, AttemptFailed] = {}

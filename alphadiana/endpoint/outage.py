@@ -4,14 +4,14 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.faults import RequestError
 from alphadiana.endpoint.server import Server
 from alphadiana.errors import Halt
-from alphadiana.machine import MACHINE
+from alphadiana.util.machine import MACHINE
 
 Probe = Callable[[Server], Awaitable[object]]
 
-_LONGEST_PAUSE = 10
+_MAX_PAUSE = 10
 _SUSPICIOUS_STREAK = 8  # this many calls failing alike on a server, with no success between them
 LONG_SILENCE = 30
 
@@ -25,10 +25,10 @@ class Outages:
 
     def __init__(self, servers: list[Server], patience: float, ask_for_one_token: Probe) -> None:
         self._servers, self._patience, self._ask = servers, patience, ask_for_one_token
-        self._down: dict[Server, tuple[float, Fault]] = {}
+        self._down: dict[Server, tuple[float, RequestError]] = {}
         self._streaks: dict[Server, dict[object, set[object]]] = {}
         self._has_succeeded = False
-        self._probes: dict[tuple[Server, Probe], asyncio.Task[Fault | None]] = {}
+        self._probes: dict[tuple[Server, Probe], asyncio.Task[RequestError | None]] = {}
         self._watchers: set[asyncio.Task[None]] = set()
 
     @property
@@ -61,12 +61,12 @@ class Outages:
         self._streaks.pop(server, None)
 
     async def is_down(
-        self, server: Server, fault: Fault, call: object, *, last: bool, for_good: bool
+        self, server: Server, fault: RequestError, call: object, *, last: bool, for_good: bool
     ) -> bool:
         """Whether to blame the server for this fault. Raises Halt if it refuses every request.
         `last`: the call has no retry left. `for_good`: nor will its sample have, if it fails."""
         is_streak = self._extend_streak(server, fault.status, call)
-        if fault.passing and fault.status != 429 and await self.confirm(server, Server.models):
+        if fault.retryable and fault.status != 429 and await self.confirm(server, Server.models):
             return True
         locked_out = fault.status in (403, 404, 405) or 300 <= (fault.status or 0) < 400
         doubtful = for_good or (locked_out and not self._has_succeeded)
@@ -98,7 +98,7 @@ class Outages:
         if key not in self._probes or self._probes[key].done():
             self._probes[key] = asyncio.create_task(_fault_of(probe(server)))
         fault = await asyncio.shield(self._probes[key])
-        if fault and not fault.passing:
+        if fault and not fault.retryable:
             raise refusal(server, fault)
         if fault and server not in self._down:
             self._down[server] = (MACHINE.now(), fault)
@@ -124,14 +124,14 @@ class Outages:
         while True:
             await asyncio.sleep(pause)
             fault = await _fault_of(probe(server))
-            if not (fault and fault.passing):
+            if not (fault and fault.retryable):
                 del self._down[server]
                 self._streaks.pop(server, None)
                 return
-            pause = min(pause * 1.5, _LONGEST_PAUSE, max(self._patience / 10, 0.25))
+            pause = min(pause * 1.5, _MAX_PAUSE, max(self._patience / 10, 0.25))
 
 
-def refusal(server: Server, fault: Fault) -> Halt:
+def refusal(server: Server, fault: RequestError) -> Halt:
     if fault.status == 401:
         hint = "Check the API key, and that it was given for this address: set api_key beside it."
     elif fault.denies_account:
@@ -141,9 +141,9 @@ def refusal(server: Server, fault: Fault) -> Halt:
     return Halt(f"the endpoint {server.name} refuses us: {fault}. {hint}")
 
 
-async def _fault_of(request: Awaitable[object]) -> Fault | None:
+async def _fault_of(request: Awaitable[object]) -> RequestError | None:
     try:
         await request
-    except Fault as fault:
+    except RequestError as fault:
         return fault
     return None

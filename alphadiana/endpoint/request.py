@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from alphadiana.endpoint.config import ModelConfig
-from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.faults import RequestError
 
 Body = dict[str, Any]
 
@@ -25,7 +25,7 @@ _OUTPUT_CAP = re.compile(r"max_(?:completion_)?tokens.*?(?:at most|equal to|\[1,
 _TOP_CAP = re.compile(r"(?:equal to|allowed:?|at most|\[0,|between 0 and)\D{0,3}(\d+)")
 
 
-class Dialect:
+class ServerCapabilities:
     """Learns from a server's refusals what it cannot do. None of that changes the sampling."""
 
     def __init__(self, config: ModelConfig, context_length: int | None, impose: bool) -> None:
@@ -77,7 +77,7 @@ class Dialect:
         # Near the edge a guess is too rough to cut a reply short by: the server decides.
         return min(self.output_limit, max(room, min(_SURE_ROOM, self.context_length)))
 
-    def smaller_limit(self, limit: int, fault: Fault) -> int:
+    def smaller_limit(self, limit: int, fault: RequestError) -> int:
         """The limit to try after an overflow. Below 1, the prompt itself does not fit."""
         message = fault.cause
         if "exceeds the available context size" in message:  # llama.cpp counts only the prompt
@@ -91,7 +91,7 @@ class Dialect:
         step = max((context - limit) // 12, 256) if context else limit
         return max(limit - step, limit // 2)
 
-    def learn(self, body: Body, fault: Fault) -> bool:
+    def learn(self, body: Body, fault: RequestError) -> bool:
         """True if the request is worth sending again in the form just learnt."""
         if fault.status not in (400, 403, 422, 501):
             return False
@@ -123,7 +123,7 @@ def default_output_limit(context_length: int | None) -> int:
     return max(context_length - PROMPT_ROOM, min(context_length, PROMPT_ROOM))
 
 
-def stated_context(fault: Fault) -> int | None:
+def stated_context(fault: RequestError) -> int | None:
     stated = _CONTEXT.search(fault.cause)
     return int(stated[1]) if stated else None
 

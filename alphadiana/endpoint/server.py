@@ -12,10 +12,10 @@ from yarl import URL
 
 from alphadiana.endpoint import faults
 from alphadiana.endpoint.config import ModelConfig
-from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.faults import RequestError
 from alphadiana.endpoint.stream import Event, Reply
-from alphadiana.machine import MACHINE
-from alphadiana.redaction import public_address, secrets_in_address
+from alphadiana.util.machine import MACHINE
+from alphadiana.util.redaction import public_address, secrets_in_address
 
 Listener = Callable[[list[Event]], Awaitable[None]]
 
@@ -60,14 +60,14 @@ class Server:
     async def send(
         self, body: dict[str, Any], reply: Reply, silence: float, listener: Listener | None = None
     ) -> None:
-        """Fill `reply`, or raise Fault."""
+        """Fill `reply`, or raise RequestError."""
         self.in_flight.add(reply)
         try:
             await self._receive(body, reply, silence, listener)
             if (events := reply.finish()) and listener:
                 await listener(events)
             self.heard_at = MACHINE.now()
-        except Fault as fault:
+        except RequestError as fault:
             fault.hide(self._secrets)
             raise
         finally:
@@ -92,13 +92,13 @@ class Server:
                         await _wait_briefly(response)
                         break
         except _NEVER_SENT as error:
-            raise Fault(_explain(error), sent=False) from None
+            raise RequestError(_explain(error), sent=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
             # After the finish reason only the usage is lost, and the reply is not bought twice.
             if not reply.server_finish_reason:
                 stalled = isinstance(error, TimeoutError)
                 problem = f"no data for {silence:g} s" if stalled else _explain(error)
-                raise Fault(f"the reply broke off: {problem}") from None
+                raise RequestError(f"the reply broke off: {problem}") from None
 
     async def _post(self, data: bytes, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         for _ in range(_STALE_CONNECTIONS):
@@ -116,10 +116,12 @@ class Server:
                     raise
                 # The server had closed this kept connection, so the request never reached it.
                 self._headers["Connection"] = "close"
-        raise Fault("the server closes each connection before it has the request", sent=False)
+        raise RequestError(
+            "the server closes each connection before it has the request", sent=False
+        )
 
     async def models(self) -> list[dict[str, Any]]:
-        """What the server lists; nothing if it has no such page. Fault if it is down or locked."""
+        """What the server lists; nothing if it has no such page. RequestError if it is down or locked."""
         try:
             async with self._http.get(
                 self._models_url,
@@ -135,8 +137,8 @@ class Server:
                     # It hangs up after each stream without saying so.
                     self._headers["Connection"] = "close"
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Fault(_explain(error), sent=False) from None
-        except Fault as fault:
+            raise RequestError(_explain(error), sent=False) from None
+        except RequestError as fault:
             fault.hide(self._secrets)
             raise
         try:

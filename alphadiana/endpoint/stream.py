@@ -7,12 +7,12 @@ from collections.abc import Callable
 import msgspec
 
 from alphadiana.endpoint import faults, wire
-from alphadiana.endpoint.faults import Fault
+from alphadiana.endpoint.faults import RequestError
 from alphadiana.endpoint.finish_reasons import meaning_of
-from alphadiana.machine import MACHINE
 from alphadiana.records import Call, Step, ToolCall
+from alphadiana.util.machine import MACHINE
 
-MOST_EVENT_BYTES = 1 << 30
+MAX_EVENT_BYTES = 1 << 30
 Event = tuple[bytes, wire.Chunk]
 
 _OPENS_THOUGHT = re.compile(r"\s*<think>")
@@ -74,8 +74,10 @@ class Reply:
         # Lines are split as bytes: text can hold U+2028, and a read can end inside a character.
         if self.is_whole or b"\n" not in data:
             self._buffer += data
-            if len(self._buffer) > MOST_EVENT_BYTES:
-                raise Fault(f"the reply is over {MOST_EVENT_BYTES >> 20} MB in one piece", 413)
+            if len(self._buffer) > MAX_EVENT_BYTES:
+                raise RequestError(
+                    f"the reply is over {MAX_EVENT_BYTES >> 20} MB in one piece", 413
+                )
             return []
         lines = data.split(b"\n")
         if self._buffer:
@@ -84,20 +86,20 @@ class Reply:
         return self._read_lines(lines)
 
     def finish(self) -> list[Event]:
-        """The connection has ended. Raises Fault unless the reply is complete."""
+        """The connection has ended. Raises RequestError unless the reply is complete."""
         rest, self._buffer = bytes(self._buffer), bytearray()
         if self.is_whole:
             try:
                 events = [(rest, wire.decode(rest))]
             except ValueError as error:
-                raise Fault(f"the reply is not a chat completion: {error}") from None
+                raise RequestError(f"the reply is not a chat completion: {error}") from None
             self._done = True
             self._add(*events[0])
         else:
             events = self._read_lines([rest])
         self._usage_is_final |= self._done
         if problem := self._problem():
-            raise Fault(problem)
+            raise RequestError(problem)
         return events
 
     def _problem(self) -> str:
@@ -144,7 +146,9 @@ class Reply:
                 except ValueError:
                     # An event may span several data lines; more than a few is garbage.
                     if payload.count(b"\n") > 200:
-                        raise Fault("the stream holds an event that cannot be read") from None
+                        raise RequestError(
+                            "the stream holds an event that cannot be read"
+                        ) from None
                     self._unfinished_event = payload + b"\n"
                     continue
                 self._unfinished_event = b""

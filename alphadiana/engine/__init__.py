@@ -1,0 +1,1 @@
+"""The stages of a run, in their order: plan, act, grade and merge."""

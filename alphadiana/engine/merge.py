@@ -9,18 +9,10 @@ import msgspec
 import polars as pl
 
 from alphadiana.analysis import tables
-from alphadiana.engine.folder import History, RunFolder
 from alphadiana.errors import DamagedFrame
-from alphadiana.files import replacing
-from alphadiana.records import (
-    INT16_SCALE,
-    Attempt,
-    EntropyStats,
-    Grade,
-    Step,
-    Task,
-    Transcript,
-)
+from alphadiana.records import INT16_SCALE, Attempt, EntropyStats, Grade, Step, Task, Transcript
+from alphadiana.store.run_folder import History, RunFolder
+from alphadiana.util.files import replacing
 
 
 def merge(folder: RunFolder) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from alphadiana.benchmarks.base import Benchmark
-from alphadiana.engine.folder import RunFolder
 from alphadiana.records import Task
 from alphadiana.settings import Settings
+from alphadiana.store.run_folder import RunFolder
 
 
 class StoredTasks(Benchmark):

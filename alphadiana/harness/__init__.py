@@ -1,0 +1,1 @@
+"""Agents: the code or the program around the model."""

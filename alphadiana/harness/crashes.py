@@ -5,14 +5,14 @@ import re
 import traceback
 from pathlib import Path
 
-from alphadiana.paths import PACKAGE
+from alphadiana.util.paths import PACKAGE
 
 # How a shell or Python reports a child process that a signal ended.
 KILLED = re.compile(
     r"(?m)^(.*: line \d+: +\d+ )?(Killed|Terminated)\b|died with <Signals.SIG(KILL|TERM)"
 )
 
-_MOST_LINES, _MOST_CHARACTERS = 12, 1500
+_MAX_LINES, _MAX_CHARACTERS = 12, 1500
 _PYTHON_FRAME = re.compile(r'(?m)^ *File "[^"]*", line \d+')
 _PARTICULARS = re.compile(r"""'.*'|".*"|\w*\d\w*""")
 
@@ -28,7 +28,7 @@ def traceback_of(error: Exception) -> str:
 
 def end_of(text: str, title: str) -> str:
     lines = [line for line in text.strip("\n").splitlines() if not line.startswith("Traceback (")]
-    end = "\n".join(line[:300] for line in lines[-_MOST_LINES:])[-_MOST_CHARACTERS:]
+    end = "\n".join(line[:300] for line in lines[-_MAX_LINES:])[-_MAX_CHARACTERS:]
     return f"{title}:\n{end}" if end else title
 
 

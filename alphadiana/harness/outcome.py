@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
-from alphadiana import machine
 from alphadiana.errors import (
     AlphaDianaError,
     AttemptFailed,
@@ -23,8 +22,9 @@ from alphadiana.errors import (
 from alphadiana.harness import crashes
 from alphadiana.harness.base import AgentResponse
 from alphadiana.harness.session import ProgramExit, Session
-from alphadiana.machine import MACHINE
 from alphadiana.records import ExecutionStatus, StopReason
+from alphadiana.util import machine
+from alphadiana.util.machine import MACHINE
 
 STOPS_THE_JOB = (Halt, SetupError, StoreError, asyncio.CancelledError)
 
@@ -149,7 +149,7 @@ RULES = [
 
 
 @dataclass
-class Outcome:
+class AttemptResult:
     status: ExecutionStatus
     blame: str
     response: AgentResponse = field(default_factory=AgentResponse)
@@ -158,16 +158,18 @@ class Outcome:
     crash: str = ""  # the same for crashes that are alike
 
 
-def decide(seen: Evidence) -> Outcome:
+def decide(seen: Evidence) -> AttemptResult:
     blame, finding = next((rule.blame, found) for rule in RULES if (found := rule.finding(seen)))
     crash = crashes.signature(seen.crash) if blame == "agent" or finding == seen.crash else ""
     if blame == "agent":
-        return Outcome("completed", blame, seen.response, _stop_reason(seen), seen.crash, crash)
+        return AttemptResult(
+            "completed", blame, seen.response, _stop_reason(seen), seen.crash, crash
+        )
     # Under shared memory a failed sample is never made again, so only its own fault may fail it.
-    fails = blame == "sample" or (blame == "provider" and not seen.session.meter.fails_for_good)
+    fails = blame == "sample" or (blame == "provider" and not seen.session.meter.is_last_chance)
     if fails:
-        return Outcome("failed", blame, error=finding, crash=crash)
-    return Outcome("interrupted", blame, error=finding)
+        return AttemptResult("failed", blame, error=finding, crash=crash)
+    return AttemptResult("interrupted", blame, error=finding)
 
 
 def _stop_reason(seen: Evidence) -> Any:

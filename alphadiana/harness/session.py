@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.wire import text_of
 from alphadiana.errors import AttemptFailed
-from alphadiana.machine import MACHINE
 from alphadiana.records import Call, Step, Task, ToolCall
+from alphadiana.util.machine import MACHINE
 
 if TYPE_CHECKING:
     from alphadiana.endpoint.client import Endpoint
     from alphadiana.endpoint.stream import Reply
     from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.sandboxes.box import Box, Outcome
+    from alphadiana.sandboxes.box import Box, ProcessResult
 
 Message = dict[str, Any]
 
@@ -90,7 +90,7 @@ class Session:
         )
         self.meter.add(Call(self.meter.serial, inputs, outputs))
 
-    def note_exit(self, outcome: "Outcome") -> ProgramExit:
+    def note_exit(self, outcome: "ProcessResult") -> ProgramExit:
         """Call this while the program's files are still there, as they may have filled the disk."""
         MACHINE.look()
         stderr = outcome.stderr.decode(errors="replace").strip()

@@ -11,19 +11,20 @@ from typing import Any
 from alphadiana.config import secrets
 from alphadiana.config.experiment import load_experiment
 from alphadiana.config.files import parse_overrides
-from alphadiana.engine import plan
-from alphadiana.engine.invocation import WORK, Invocation, Layout
-from alphadiana.engine.journal import unique_name
-from alphadiana.engine.outstanding import Outstanding
+from alphadiana.engine.coordination.invocation import Invocation, JobPlan
+from alphadiana.engine.plan import shards
 from alphadiana.errors import ConfigError
-from alphadiana.paths import PACKAGE, SHIPPED
+from alphadiana.pipeline.conclusion import PendingWork
 from alphadiana.pipeline.dag import Dag
 from alphadiana.pipeline.hooks import Hooks, NoHooks, plain_errors
+from alphadiana.store.job_status import WORK
+from alphadiana.store.journal import unique_name
+from alphadiana.util.paths import PACKAGE, SHIPPED
 
 _INVOCATION = "ALPHADIANA_INVOCATION"  # tells a Snakemake that runs one job where it belongs
 
 # `alphadiana run` hands its experiment over here: Snakemake logs its command line, keys and all.
-preloaded: Outstanding | None = None
+preloaded: PendingWork | None = None
 
 
 def connect(workflow: Any) -> tuple[Dag, Hooks | NoHooks]:
@@ -39,7 +40,7 @@ def connect(workflow: Any) -> tuple[Dag, Hooks | NoHooks]:
             return Dag(invocation, invocation.plan.layout, cores), NoHooks()
         if "fixture" in sys.argv and list(command_line()[1].targets) == ["fixture"]:
             # It runs experiments of its own, and needs none from us.
-            return Dag(Invocation(Path("results", WORK, "none")), Layout(), cores), NoHooks()
+            return Dag(Invocation(Path("results", WORK, "none")), JobPlan(), cores), NoHooks()
 
         outstanding = preloaded or _load(workflow)
         experiment = outstanding.experiment
@@ -47,7 +48,7 @@ def connect(workflow: Any) -> tuple[Dag, Hooks | NoHooks]:
         os.environ[_INVOCATION] = str(invocation.folder)
         on_cluster = _on_cluster(workflow)
         cores = workflow.resource_settings.local_cores if on_cluster else cores
-        layout = plan.lay_out(experiment, outstanding.works, cores, on_cluster)
+        layout = shards.lay_out(experiment, outstanding.works, cores, on_cluster)
 
     dag = Dag(invocation, layout, cores)
     if on_cluster:
@@ -78,7 +79,7 @@ def command_line() -> tuple[Any, Namespace]:
     return parser, arguments
 
 
-def _load(workflow: Any) -> Outstanding:
+def _load(workflow: Any) -> PendingWork:
     """The files are read again, since Snakemake's YAML turns the answer 073 into 59."""
     overrides = parse_overrides(workflow.config_settings.config_args or [])
     if secrets.separate(overrides)[1]:
@@ -88,7 +89,7 @@ def _load(workflow: Any) -> Outstanding:
         )
     default = Path("config/config.yaml")
     files = workflow.overwrite_configfiles or [default if default.exists() else SHIPPED / default]
-    return Outstanding(load_experiment(map(Path, files), overrides))
+    return PendingWork(load_experiment(map(Path, files), overrides))
 
 
 def _on_cluster(workflow: Any) -> bool:

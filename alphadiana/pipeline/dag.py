@@ -8,7 +8,7 @@ import shlex
 import sys
 from typing import Any
 
-from alphadiana.engine.invocation import Invocation, Layout
+from alphadiana.engine.coordination.invocation import Invocation, JobPlan
 
 _ACT_RETRIES = 100  # on a cluster, each time limit and each cancelled job takes one
 _GRADE_RETRIES = 5
@@ -18,7 +18,7 @@ _PYTHON = f"{shlex.quote(sys.executable)} -P"
 class Dag:
     fixture_command = f"{_PYTHON} -m alphadiana.fixture 2>&1 | tee {{log:q}}"
 
-    def __init__(self, invocation: Invocation, layout: Layout, cores: int) -> None:
+    def __init__(self, invocation: Invocation, layout: JobPlan, cores: int) -> None:
         self._invocation, self._layout, self._cores = invocation, layout, cores
         self.finished: list[str] = []  # results that need no job
         self.act_retries = self.grade_retries = 0
@@ -36,7 +36,7 @@ class Dag:
     def command(self, stage: str, *wildcards: str) -> str:
         words = [stage, shlex.quote(str(self._invocation.folder))]
         words += [f"{{wildcards.{name}}}" for name in wildcards]
-        return f"exec {_PYTHON} -m alphadiana.engine.jobs {' '.join(words)} >>{{log:q}} 2>&1"
+        return f"exec {_PYTHON} -m alphadiana.pipeline.jobs {' '.join(words)} >>{{log:q}} 2>&1"
 
     def targets(self) -> list[str]:
         last = [self.receipt("study")] if self._layout.is_study else self.aggregated()

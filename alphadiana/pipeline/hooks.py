@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from alphadiana.engine.invocation import REDOING, STOP, Invocation, Layout
-from alphadiana.engine.lead import Lead
-from alphadiana.engine.outstanding import RESUME, Outstanding, fail
-from alphadiana.engine.progress import Progress
+from alphadiana.engine.coordination.invocation import REDOING, STOP, Invocation, JobPlan
+from alphadiana.engine.coordination.run_lock import RunLock
 from alphadiana.errors import AlphaDianaError, StoreError
-from alphadiana.files import write_json
+from alphadiana.pipeline.conclusion import RESUME, PendingWork, fail
+from alphadiana.pipeline.progress import Progress
+from alphadiana.util.files import write_json
 
-_MOST_REASONS = 3
+_MAX_REASONS = 3
 # A job's own log says why it failed, and on a cluster a new job may simply take over.
 _ABOUT_A_FAILED_JOB = ("Error in rule", "RuleException", "Exiting because", "WorkflowError in rule")
 
@@ -34,10 +34,10 @@ def plain_errors() -> Iterator[None]:
 
 class Hooks:
     def __init__(
-        self, workflow: Any, invocation: Invocation, outstanding: Outstanding, layout: Layout
+        self, workflow: Any, invocation: Invocation, outstanding: PendingWork, layout: JobPlan
     ) -> None:
         self._workflow, self._invocation, self._outstanding = workflow, invocation, outstanding
-        self._lead = Lead(invocation, outstanding.experiment, outstanding.works, layout)
+        self._lead = RunLock(invocation, outstanding.experiment, outstanding.works, layout)
         self._progress = Progress(invocation, layout)
 
     def begin(self) -> None:
@@ -73,7 +73,7 @@ class Hooks:
     def fail(self) -> None:
         self._end()
         reasons = self._invocation.reasons() or self._last_words()
-        sys.exit(fail("\n".join([*reasons[:_MOST_REASONS], RESUME])))
+        sys.exit(fail("\n".join([*reasons[:_MAX_REASONS], RESUME])))
 
     def quieten_snakemake(self) -> None:
         """Our progress line takes the place of its account of each job, which its log keeps."""

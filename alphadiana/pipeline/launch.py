@@ -4,9 +4,9 @@ import os
 import sys
 
 from alphadiana.config.experiment import Experiment
-from alphadiana.engine.outstanding import Outstanding
 from alphadiana.errors import ConfigError
-from alphadiana.paths import SHIPPED
+from alphadiana.pipeline.conclusion import PendingWork
+from alphadiana.util.paths import SHIPPED
 
 _PROFILES = SHIPPED / "workflow" / "profiles"
 
@@ -28,7 +28,7 @@ def launch(
         arguments += ["--local-cores" if profile == "slurm" else "--cores", str(cores or "all")]
 
     worst = 0
-    for outstanding in list(map(Outstanding, experiments)):
+    for outstanding in list(map(PendingWork, experiments)):
         if outstanding.is_nothing:
             worst = max(worst, outstanding.conclude([]))
             continue
@@ -38,7 +38,7 @@ def launch(
     return worst
 
 
-def _snakemake(outstanding: Outstanding, arguments: list[str]) -> int:
+def _snakemake(outstanding: PendingWork, arguments: list[str]) -> int:
     if "--profile" not in arguments and "SNAKEMAKE_PROFILE" not in os.environ:
         from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
 

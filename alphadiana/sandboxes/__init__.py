@@ -1,0 +1,1 @@
+"""Where an agent's programs run, cut off from references and from each other."""

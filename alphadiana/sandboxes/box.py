@@ -15,15 +15,15 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from alphadiana import snapshots
 from alphadiana.errors import AttemptFailed
-from alphadiana.paths import SHIPPED
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.link import Link, Output, error_output
 from alphadiana.sandboxes.mounts import Mount, covered
 from alphadiana.sandboxes.network import PrivateNetwork
 from alphadiana.sandboxes.python import portable_python
-from alphadiana.sandboxes.scratch import Scratch
+from alphadiana.util import snapshots
+from alphadiana.util.paths import SHIPPED
+from alphadiana.util.scratch import Scratch
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session
@@ -44,7 +44,7 @@ class Program:
 
 
 @dataclass
-class Outcome:
+class ProcessResult:
     status: int
     stdout: bytes
     stderr: bytes  # its end
@@ -170,7 +170,7 @@ class Box(ABC):
     def _host_listener(self) -> socket.socket:
         return socket.create_server(("127.0.0.1", 0))
 
-    async def run(self, program: Program) -> Outcome:
+    async def run(self, program: Program) -> ProcessResult:
         """Raises SandboxBroke if the sandbox breaks. Cancelling it kills the program."""
         if not self._link.process:
             with self.session.meter.clock.paused():
@@ -190,7 +190,7 @@ class Box(ABC):
                 self._exceeded = self._exceeded or ("memory_mb" if kills else "disk_mb")
             elif kills:
                 self.session.meter.notes.add(_COMMAND_KILLED)
-        return Outcome(status, self.printed, complaint, self._exceeded, kills)
+        return ProcessResult(status, self.printed, complaint, self._exceeded, kills)
 
     def stop(self, limit: str) -> None:
         """End every program. The sandbox stays, so that what they did can still be graded."""

@@ -6,9 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from alphadiana.conda import conda_env
 from alphadiana.errors import SetupError
-from alphadiana.paths import cache_dir
 from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.box import KIT, Box
@@ -21,6 +19,8 @@ from alphadiana.sandboxes.python import (
     write_agent_python,
 )
 from alphadiana.sandboxes.trial import try_out
+from alphadiana.util.conda import conda_env
+from alphadiana.util.paths import cache_dir
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session

@@ -16,7 +16,7 @@ import psutil
 
 from alphadiana.errors import SandboxBroke
 
-_LONGEST_SOCKET_PATH = 100
+_MAX_SOCKET_PATH = 100
 _SECONDS_TO_END = 10
 _DESCRIPTORS_TO_SPAWN = 12
 _KEPT_ERROR_BYTES = 1 << 16
@@ -176,7 +176,7 @@ class Link:
 
 
 def _bind(door: socket.socket, path: Path) -> None:
-    if len(bytes(path)) <= _LONGEST_SOCKET_PATH:
+    if len(bytes(path)) <= _MAX_SOCKET_PATH:
         return door.bind(str(path))
     folder = os.open(path.parent, os.O_RDONLY)
     try:

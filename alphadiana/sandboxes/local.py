@@ -13,7 +13,7 @@ from pydantic import Field
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.mounts import Mount
-from alphadiana.tether import tethered
+from alphadiana.util.process_tree import tied_to_owner
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session
@@ -70,7 +70,7 @@ class LocalBox(Box):
         return {"PATH": path, "TMPDIR": str(self._tmp), **libraries}
 
     def command(self, launcher: list[str], mounts: list[Mount]) -> list[str]:
-        return tethered(launcher, pipe=0, grace=0)
+        return tied_to_owner(launcher, pipe=0, grace=0)
 
 
 class Local(Sandbox):

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from alphadiana.conda import conda_env
 from alphadiana.errors import SandboxBroke, SetupError
 from alphadiana.sandboxes.link import spawn
+from alphadiana.util.conda import conda_env
 
 NAME_SERVER = "10.0.2.3"  # slirp4netns passes its queries to this machine's, even on loopback
 REMEDY = (

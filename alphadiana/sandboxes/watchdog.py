@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from alphadiana.sandboxes.box import Box
 
 _SHORTEST_PAUSE = 0.25
-_MOST_CPU_SHARE = 0.05
+_MAX_CPU_SHARE = 0.05
 
 
 @dataclass
-class Reading:
+class BoxUsage:
     processes: int
     disk_bytes: int
     too_greedy: list[psutil.Process]
@@ -53,13 +53,13 @@ class Watchdog:
     async def _patrol(self) -> None:
         cost = 0.0
         while True:
-            await asyncio.sleep(max(_SHORTEST_PAUSE, cost / _MOST_CPU_SHARE))
+            await asyncio.sleep(max(_SHORTEST_PAUSE, cost / _MAX_CPU_SHARE))
             with suppress(OSError):  # such as no descriptor to spare; the next pass may have one
                 readings, cost = await asyncio.to_thread(_inspect, dict(self._boxes))
                 for box in readings.keys() & self._boxes.keys():
                     self._enforce(box, readings[box])
 
-    def _enforce(self, box: "Box", reading: Reading) -> None:
+    def _enforce(self, box: "Box", reading: BoxUsage) -> None:
         box.session.was_stopped |= reading.is_stopped and not box.session.meter.clock.is_paused
         uncounted = self._uncounted_bytes.setdefault(box, reading.disk_bytes)
         if reading.processes > box.limits.processes:
@@ -71,7 +71,7 @@ class Watchdog:
                 box.kill_for_memory(process)
 
 
-def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, Reading], float]":
+def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, BoxUsage], float]":
     began = time.thread_time()
     children = defaultdict(list)
     for process in psutil.process_iter(["ppid", "status"]):
@@ -86,5 +86,5 @@ def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, Reading], float]":
         on_disk = nameless.on_disk | files_in(box.written_folders)
         in_memory = nameless.in_memory | files_in(box.memory_folders)
         too_greedy = greediest(tree, in_memory, nameless.holders, box.limits.memory_mb << 20)
-        readings[box] = Reading(len(tree), sum(on_disk.values()), too_greedy, is_stopped)
+        readings[box] = BoxUsage(len(tree), sum(on_disk.values()), too_greedy, is_stopped)
     return readings, time.thread_time() - began

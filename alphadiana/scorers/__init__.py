@@ -1,0 +1,1 @@
+"""Scorers, which decide whether an attempt's answer is right."""

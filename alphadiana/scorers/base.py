@@ -61,7 +61,7 @@ class Scorer(Component, ABC):
         """With `needs_sandbox`, called in each `act` job before its first agent starts. Raise
         SetupError if the work could not be graded on this machine."""
 
-    def attend(self, task: Task, box: "Box") -> None:
+    def collect_artifacts(self, task: Task, box: "Box") -> None:
         """With `needs_sandbox`, called in the agent's job as an attempt's sandbox opens."""
 
 

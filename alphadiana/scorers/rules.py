@@ -15,7 +15,7 @@ from alphadiana.scorers.base import Scorer, Submission, Verdict, require_referen
 from alphadiana.settings import Settings
 
 _SOURCES = ("rules.py", "numeric.py", "exact_match.py", "choice.py", "math_verify.py")
-_LONGEST_SHOWN = 1000
+_MAX_SHOWN = 1000
 
 
 class RuleConfig(Settings):
@@ -77,7 +77,7 @@ class RuleScorer(Scorer):
             correct = all(self.matches(task, value) for value in values)
             correct = correct or self.matches_together(task, values)
             outcome = "equals the reference" if correct else "offers answers beside the reference"
-        return Verdict(correct, ", ".join(values)[:_LONGEST_SHOWN], f"{source} {outcome}")
+        return Verdict(correct, ", ".join(values)[:_MAX_SHOWN], f"{source} {outcome}")
 
     def _answer(self, task: Task, submission: Submission) -> Answer:
         reader, named = self.reader(task), submission.answer

@@ -1,4 +1,4 @@
-from alphadiana.harness.command import Command
+from alphadiana.harness.programs.command import Command
 
 
 class MarkingCommand(Command):

@@ -9,10 +9,10 @@ import msgspec
 from alphadiana.analysis.results import Results
 from alphadiana.config.experiment import load_experiment
 from alphadiana.config.files import merge, nest
-from alphadiana.engine.folder import RunFolder
-from alphadiana.engine.journal import Journal
-from alphadiana.engine.manifest import write_manifest
+from alphadiana.engine.plan.write import write_manifest
 from alphadiana.records import Call, End, Grade, Start, Step, Transcript, grade_fingerprint
+from alphadiana.store.journal import Journal
+from alphadiana.store.run_folder import RunFolder
 
 JUDGE_KEY = "judge-key-0123456789"
 HOSTILE = '</script><img src=x onerror="window.attacked=1"><script>window.attacked=1</script>'

@@ -8,8 +8,8 @@ from pytest import approx
 
 import alphadiana
 from alphadiana.analysis.aggregate import aggregate
-from alphadiana.analysis.config import AnalysisConfig
-from alphadiana.analysis.trajectories.questions import MOST_SEGMENTS, Question, ask_actions
+from alphadiana.analysis.trajectories.questions import MAX_SEGMENTS, Question, ask_actions
+from alphadiana.config.analysis import AnalysisConfig
 from alphadiana.errors import ConfigError
 from alphadiana.records import Step, Task, Transcript
 from tests.analysis.recorded import JUDGE_KEY, record_run
@@ -98,7 +98,7 @@ def test_any_trajectory_fits_the_judge_and_keeps_its_ends(lengths):
     text = "<" + "\n\n".join("x" * length for length in lengths) + ">"
     transcript = Transcript(trajectory=[Step("assistant", text, call=0)])
     parts = ask_actions(Task("t", "p"), transcript, 4000).parts
-    assert len(parts) <= MOST_SEGMENTS and sum(map(len, parts)) <= 4000
+    assert len(parts) <= MAX_SEGMENTS and sum(map(len, parts)) <= 4000
     assert parts[0][0] + parts[-1][-1] == "<>"
 
 

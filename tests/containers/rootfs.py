@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from alphadiana.paths import cache_dir
 from alphadiana.records import digest
+from alphadiana.util.paths import cache_dir
 
 PROGRAMS = """
     bash sh env cat chmod cp cut dirname basename head tail id ln ls mkdir mktemp mv nproc readlink

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from alphadiana.errors import ConfigError, SetupError
-from alphadiana.paths import cache_dir
 from alphadiana.records import Task
 from alphadiana.sandboxes.containers.images import Source, stand_in
 from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.util.paths import cache_dir
 
 OCI = "application/vnd.oci.image"
 SETTINGS = {"Env": ["PATH=/bin", "NAME=a=b"], "WorkingDir": "/srv", "Entrypoint": ["/init"]}

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alphadiana.endpoint import logprobs
-from alphadiana.endpoint.faults import Fault, retry_after
+from alphadiana.endpoint.faults import RequestError, retry_after
 from alphadiana.endpoint.stream import Reply, split_reasoning
 from alphadiana.endpoint.wire import Alternative, TokenLogprobs
 
@@ -84,7 +84,7 @@ def test_a_stream_cut_before_its_finish_reason_is_never_a_reply_and_never_free(d
     whole = b"".join(event({"content": "word"}, usage=usage(3, n + 1)) for n in range(5))
     reply = Reply(lambda entries: None)
     reply.feed(whole[: data.draw(st.integers(0, len(whole)))])
-    with pytest.raises(Fault):
+    with pytest.raises(RequestError):
         reply.finish()
     assert reply.cost(0).output_tokens is None
 
@@ -130,7 +130,7 @@ def test_usage(stream, tokens):
     ],
 )
 def test_errors_under_http_200(stream, status):
-    with pytest.raises(Fault) as caught:
+    with pytest.raises(RequestError) as caught:
         read(stream)
     assert caught.value.status == status
 
@@ -158,7 +158,7 @@ def test_a_reply_with_no_text_is_the_models_own_if_it_has_a_token_or_was_filtere
 def test_a_reply_that_the_server_gave_up_on_is_paid_for():
     reply = Reply(lambda entries: None)
     reply.feed(event({"content": "a"}, "overloaded") + event(usage=usage(5, 3)) + DONE)
-    with pytest.raises(Fault, match="'overloaded'"):
+    with pytest.raises(RequestError, match="'overloaded'"):
         reply.finish()
     assert reply.cost(0).output_tokens == 3
 

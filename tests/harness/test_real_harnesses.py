@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from alphadiana.engine.folder import RunFolder
 from alphadiana.records import Attachment
+from alphadiana.store.run_folder import RunFolder
 from tests.harness.rig import Model, attempt, calling, require, system_prompt, tool_names
 from tests.support import experiment, shell
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-_LONGEST_NAME = 120
+_MAX_NAME = 120
 
 
 class Format(NamedTuple):
@@ -51,6 +51,6 @@ def file_name(task_id: str) -> str:
     # The suffix of another task's file must not make it this task's folder.
     if name.startswith(".") or name.endswith((".json", ".jsonl")):
         name = name.replace(".", "%2E")
-    if len(name) > _LONGEST_NAME:
-        return f"{name[:_LONGEST_NAME]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
+    if len(name) > _MAX_NAME:
+        return f"{name[:_MAX_NAME]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
     return name

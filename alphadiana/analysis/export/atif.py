@@ -10,8 +10,8 @@ import msgspec
 
 from alphadiana.analysis.export import file_name
 from alphadiana.analysis.results import Results
-from alphadiana.files import write_json
 from alphadiana.records import Step, ToolCall
+from alphadiana.util.files import write_json
 
 Json = dict[str, Any]
 

@@ -7,7 +7,7 @@ import msgspec
 
 from alphadiana.analysis.report.document import Figure, Page, Table
 from alphadiana.errors import import_extra
-from alphadiana.files import replacing
+from alphadiana.util.files import replacing
 
 
 def write_tables(page: Page, target: Path) -> Iterator[Path]:

@@ -10,8 +10,8 @@ import msgspec
 from alphadiana.analysis.export import file_name
 from alphadiana.analysis.results import Results
 from alphadiana.endpoint.logprobs import UNLIKELY
-from alphadiana.files import replacing
 from alphadiana.records import INT16_SCALE
+from alphadiana.util.files import replacing
 
 Token = dict[str, Any]
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from alphadiana.analysis.results import Results
-from alphadiana.files import replacing
 from alphadiana.scorers.by_tests.swe_bench import PATCH, patch_of
+from alphadiana.util.files import replacing
 
 
 def write(results: Results, target: Path) -> Iterator[Path]:

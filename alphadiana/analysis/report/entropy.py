@@ -11,7 +11,7 @@ from alphadiana.analysis.trajectories.entropy import FEWEST_IN_BIN
 
 Profiles = dict[str, dict[str, Any]]
 
-MOST_PANELS, MOST_POINTS = 12, 3000
+MAX_PANELS, MAX_POINTS = 12, 3000
 _ENTROPY = "Mean entropy (nats)"
 
 
@@ -80,13 +80,13 @@ def _panels(rows: list[Row], names: list[str], spec: Spec) -> Spec:
 
 
 def _first(profiles: Profiles) -> tuple[Profiles, str]:
-    shown = dict(list(profiles.items())[:MOST_PANELS])
-    return shown, f" The first {MOST_PANELS} conditions." * (len(shown) < len(profiles))
+    shown = dict(list(profiles.items())[:MAX_PANELS])
+    return shown, f" The first {MAX_PANELS} conditions." * (len(shown) < len(profiles))
 
 
 def _against_length(profiles: Profiles) -> Figure:
     profiles, remark = _first(profiles)
-    rows = _rows(profiles, "points", MOST_POINTS // len(profiles))
+    rows = _rows(profiles, "points", MAX_POINTS // len(profiles))
     if len(rows) < (total := sum(profile["samples"] for profile in profiles.values())):
         remark += f" A random {len(rows):,} of {total:,} samples."
     axis: Spec = {"format": "~s", "tickCount": 2 if len(profiles) > 1 else 5}

@@ -9,13 +9,13 @@ from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
 from alphadiana.analysis.report.wording import counted
 from alphadiana.analysis.trajectories.sampling import draw
 
-MOST_GRID_TASKS, MOST_GRID_CELLS = 120, 4000
+MAX_GRID_TASKS, MAX_GRID_CELLS = 120, 4000
 _COUNTS = ("correct", "samples", "unknown")
 
 
 def grid_figure(conditions: Conditions) -> Figure:
     tasks = next(iter(conditions.values())).tasks.select("task_id")
-    drawn = draw(tasks, min(MOST_GRID_TASKS, max(10, MOST_GRID_CELLS // len(conditions))))
+    drawn = draw(tasks, min(MAX_GRID_TASKS, max(10, MAX_GRID_CELLS // len(conditions))))
     cells = pl.concat(
         run.tasks.join(drawn, on="task_id", how="semi", maintain_order="left").select(
             "samples",

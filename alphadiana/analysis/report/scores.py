@@ -10,7 +10,7 @@ from alphadiana.analysis.report.wording import number, percent, percent_range
 
 Conditions = dict[str, Overview]
 
-MOST_CATEGORY_BARS = 30
+MAX_CATEGORY_BARS = 30
 _SCORE_COLUMNS = [
     column("Score", percent, "p_known"),
     ends("95% interval", percent_range, "interval"),
@@ -154,7 +154,7 @@ def category_blocks(conditions: Conditions) -> list[Figure | Table]:
         f"The {shown} largest categories." * is_cut,
         folded=len(rows) > 12,
     )
-    if not (alone and 1 < shown <= MOST_CATEGORY_BARS):
+    if not (alone and 1 < shown <= MAX_CATEGORY_BARS):
         return [table]
     table.wide = table.folded = False
     return [Figure("by-category", "By category", score_bars(rows, "category", 60)), table]

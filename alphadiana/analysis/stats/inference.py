@@ -20,7 +20,7 @@ Tally = Mapping[int, int]
 Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
-_MOST_EXACT_BITS = 2e9  # about 0.2 s
+_MAX_EXACT_BITS = 2e9  # about 0.2 s
 
 
 class Mean(NamedTuple):
@@ -94,7 +94,7 @@ def paired_test(differences: Tally) -> Test:
     smaller = min(gain, loss) // unit
     if len(sizes) <= 1:
         tail = beta_cdf(0.5, changed - smaller, smaller + 1) if changed else 1
-    elif changed * (changed + 64) * (smaller + max(sizes) // unit) <= _MOST_EXACT_BITS:
+    elif changed * (changed + 64) * (smaller + max(sizes) // unit) <= _MAX_EXACT_BITS:
         weights = [abs(value) // unit for value in Counter(differences).elements() if value]
         tail = _subsets_up_to(weights, smaller) / 2**changed
     else:

@@ -6,7 +6,7 @@ import polars as pl
 
 from alphadiana.analysis.stats.inference import Tally, all_of_k, any_of_k, mean_of, score_interval
 
-MOST_CATEGORIES = 200
+MAX_CATEGORIES = 200
 _TRUNCATED = ["length", "tokens", "context"]
 
 
@@ -113,6 +113,6 @@ def _by_category(tasks: pl.DataFrame, is_chain: bool) -> dict[str, Any]:
         return {}
     tasks = tasks.with_columns(pl.col("category").fill_null("(none)"))
     sizes = tasks["category"].value_counts().sort("count", "category", descending=[True, False])
-    largest = tasks.join(sizes.head(MOST_CATEGORIES), on="category", how="semi")
+    largest = tasks.join(sizes.head(MAX_CATEGORIES), on="category", how="semi")
     groups = largest.partition_by("category", as_dict=True)
     return {str(key[0]): _score(groups[key], is_chain) for key in sorted(groups)}

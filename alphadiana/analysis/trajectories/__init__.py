@@ -6,7 +6,7 @@ from alphadiana.analysis.results import Results
 from alphadiana.analysis.stats.costs import correct_by_tokens
 from alphadiana.analysis.trajectories.entropy import entropy_profile
 from alphadiana.analysis.trajectories.tools import tool_use
-from alphadiana.files import read_json
+from alphadiana.util.files import read_json
 
 FILE = "trajectories.json"
 LABELS_FILE = "labels.parquet"

@@ -7,8 +7,8 @@ import polars as pl
 from alphadiana.analysis.results import OUTCOME, Results
 from alphadiana.analysis.trajectories.sampling import draw, drawn_samples
 
-MOST_POINTS = 1000
-MOST_SAMPLES_READ, MOST_TOKENS_READ = 300, 2_000_000
+MAX_POINTS = 1000
+MAX_SAMPLES_READ, MAX_TOKENS_READ = 300, 2_000_000
 FEWEST_IN_BIN = 5
 _QUANTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
 
@@ -27,7 +27,7 @@ def entropy_profile(results: Results) -> dict[str, Any] | None:
     return {
         "samples": len(samples),
         "by_outcome": by_outcome.sort("outcome").to_dicts(),
-        "points": draw(samples, MOST_POINTS).with_columns(entropy.round(4)).to_dicts(),
+        "points": draw(samples, MAX_POINTS).with_columns(entropy.round(4)).to_dicts(),
         "after_tools": _after_tools(results),
     }
 
@@ -40,7 +40,7 @@ def _after_tools(results: Results) -> dict[str, Any] | None:
     eligible = (pl.col("tool_calls") > 0) & (pl.col("entropy_tokens") > 0)
     position = pl.col("call_token_index") + 1
     bins, tokens_read = [], 0
-    for row in drawn_samples(results.samples, eligible, MOST_SAMPLES_READ):
+    for row in drawn_samples(results.samples, eligible, MAX_SAMPLES_READ):
         tokens = results.logprobs_of(row, alternatives=False)
         bins.append(
             tokens.filter("follows_tool_result", pl.col("entropy_nats").is_not_null())
@@ -48,7 +48,7 @@ def _after_tools(results: Results) -> dict[str, Any] | None:
             .agg(entropy=pl.col("entropy_nats").cast(float).mean())
             .with_columns(outcome=pl.lit(row["outcome"]))
         )
-        if (tokens_read := tokens_read + len(tokens)) >= MOST_TOKENS_READ:
+        if (tokens_read := tokens_read + len(tokens)) >= MAX_TOKENS_READ:
             break
     if not bins:
         return None

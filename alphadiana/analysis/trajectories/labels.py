@@ -11,17 +11,17 @@ from typing import Any
 import msgspec
 import polars as pl
 
-from alphadiana.analysis.config import AnalysisConfig, JudgeConfig
 from alphadiana.analysis.results import OUTCOME, Results
 from alphadiana.analysis.trajectories import LABELS_FILE
 from alphadiana.analysis.trajectories.questions import Question, ask_actions, ask_failures
 from alphadiana.config import secrets
+from alphadiana.config.analysis import AnalysisConfig, JudgeConfig
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.meter import Meter
-from alphadiana.engine.journal import Journal, read_lines
 from alphadiana.errors import AttemptFailed, BudgetSpent, Halt
-from alphadiana.files import replacing
 from alphadiana.records import Call, digest
+from alphadiana.store.journal import Journal, read_lines
+from alphadiana.util.files import replacing
 
 _OUTAGE_SECONDS = 10  # the results are waiting, and `alphadiana report` can label later
 _LIMITS = ("max_tokens", "timeout", "stream")  # a label that was given stands, whatever these are

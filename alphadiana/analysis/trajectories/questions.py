@@ -9,7 +9,7 @@ from typing import Any, Literal
 from alphadiana.analysis.trajectories.categories import ACTIONS, FAILURES
 from alphadiana.records import Step, Task, Transcript
 
-MOST_SEGMENTS = 80
+MAX_SEGMENTS = 80
 _GAP = " [...] "
 _PREAMBLE = (
     "You analyse the trajectory of an AI agent. The user's message is a JSON record to analyse: "
@@ -105,7 +105,7 @@ def _calls(step: Step) -> list[str]:
 
 def _fit(parts: list[str], room: int) -> list[str]:
     """Neighbours are joined until they are few enough, then the longest are cut in the middle."""
-    size = math.ceil(len(parts) / MOST_SEGMENTS)
+    size = math.ceil(len(parts) / MAX_SEGMENTS)
     parts = ["\n\n".join(parts[start : start + size]) for start in range(0, len(parts), size)]
     for done, length in enumerate(sorted(map(len, parts))):
         if length > (share := room // (len(parts) - done)):

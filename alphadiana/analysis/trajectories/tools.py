@@ -8,8 +8,8 @@ import polars as pl
 from alphadiana.analysis.results import OUTCOME, Results
 from alphadiana.analysis.trajectories.sampling import drawn_samples
 
-MOST_SAMPLES_READ = 1000
-MOST_TOOLS = 30
+MAX_SAMPLES_READ = 1000
+MAX_TOOLS = 30
 
 
 def tool_use(results: Results) -> dict[str, Any] | None:
@@ -26,7 +26,7 @@ def tool_use(results: Results) -> dict[str, Any] | None:
     )
     called: Counter[str] = Counter()
     failed: Counter[str] = Counter()
-    rows = list(drawn_samples(results.samples, calls > 0, MOST_SAMPLES_READ))
+    rows = list(drawn_samples(results.samples, calls > 0, MAX_SAMPLES_READ))
     for row in rows:
         names: dict[tuple[int, str], str] = {}  # some servers give every call the same id
         for step in results.transcript(row).trajectory:
@@ -40,6 +40,6 @@ def tool_use(results: Results) -> dict[str, Any] | None:
         "samples_read": len(rows),
         "by_tool": [
             {"tool": name, "calls": count, "errors": failed[name]}
-            for name, count in called.most_common(MOST_TOOLS)
+            for name, count in called.most_common(MAX_TOOLS)
         ],
     }

@@ -11,11 +11,11 @@ from typing import Any
 
 from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.results import Results
-from alphadiana.engine.folder import RunFolder
 from alphadiana.errors import AlphaDianaError, StoreError
-from alphadiana.files import read_json
+from alphadiana.store.run_folder import RunFolder
+from alphadiana.util.files import read_json
 
-MOST_ATTEMPTS_KEPT = 1_000_000
+MAX_ATTEMPTS_KEPT = 1_000_000
 _PATIENCE_SECONDS = 0.3  # after that, a page shows the last reading while the next one is made
 _REST = 3  # a live run is read for at most a quarter of the time
 
@@ -125,6 +125,6 @@ class Library:
             kept = self._readings
             kept[name] = max(reading, kept.pop(name, reading), key=lambda one: one.due)
             sizes = {key: max(len(one.results.attempts), 10_000) for key, one in kept.items()}
-            while len(kept) > 2 and sum(map(sizes.__getitem__, kept)) > MOST_ATTEMPTS_KEPT:
+            while len(kept) > 2 and sum(map(sizes.__getitem__, kept)) > MAX_ATTEMPTS_KEPT:
                 del kept[next(iter(kept))]
             return kept[name]

@@ -6,9 +6,8 @@ from alphadiana.analysis.compare import Comparisons
 from alphadiana.analysis.report.pages import run_page, study_page
 from alphadiana.analysis.viewer.library import Library, NotFound
 from alphadiana.analysis.viewer.query import Query
-from alphadiana.engine.invocation import WORK
-from alphadiana.engine.leases import Roster
 from alphadiana.errors import ConfigError
+from alphadiana.store.job_status import WORK, JobStatuses
 
 View = tuple[str, dict[str, Any]]
 
@@ -23,7 +22,7 @@ def index(library: Library, query: Query) -> View:
 
 def _progress(library: Library, experiment: str) -> str | None:
     """What its jobs say of themselves. None unless it is running."""
-    everyone = list(Roster(library.root / experiment / WORK))
+    everyone = list(JobStatuses(library.root / experiment / WORK))
     if not (alive := [process for process in everyone if process.is_alive]):
         return None
     invocations = {process.invocation for process in alive}

@@ -19,8 +19,8 @@ from alphadiana.records import INT16_SCALE, Attachment, Step
 
 TOKENS_A_PAGE = 4000
 DARKEST_NATS, SHADES = 2.0, 8
-_MOST_TOKENS_WITH_ALTERNATIVES = 20_000
-_MOST_SIBLINGS = 64
+_MAX_TOKENS_WITH_ALTERNATIVES = 20_000
+_MAX_SIBLINGS = 64
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -62,8 +62,8 @@ def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
     if sample_id >= count or number >= len(attempts):
         raise NotFound(f"{results.run_id} has no such sample or attempt of {task_id!r}.")
     outcomes = dict(of_task.select("sample_id", "outcome").iter_rows())  # the latest stands
-    first = max(0, min(sample_id - _MOST_SIBLINGS // 2, count - _MOST_SIBLINGS))
-    siblings = range(first, min(count, first + _MOST_SIBLINGS))
+    first = max(0, min(sample_id - _MAX_SIBLINGS // 2, count - _MAX_SIBLINGS))
+    siblings = range(first, min(count, first + _MAX_SIBLINGS))
     column = {
         "run": results.run_id,
         "task": results.folder.tasks[task_id],
@@ -102,7 +102,7 @@ def _arguments(text: str) -> str:
 
 
 def _tokens(results: Results, row: dict[str, Any], start: int) -> dict[str, Any]:
-    is_short = (row["entropy_tokens"] or 0) <= _MOST_TOKENS_WITH_ALTERNATIVES
+    is_short = (row["entropy_tokens"] or 0) <= _MAX_TOKENS_WITH_ALTERNATIVES
     tokens = results.logprobs_of(row, alternatives=is_short)
     shade = (pl.col("entropy_nats") / DARKEST_NATS * SHADES).round().clip(0, SHADES)
     shown = tokens.slice(start, TOKENS_A_PAGE).with_columns(shade=shade.fill_null(0).cast(int))

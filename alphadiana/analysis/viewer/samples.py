@@ -9,7 +9,7 @@ from alphadiana.analysis.viewer.query import Query
 from alphadiana.analysis.viewer.runs import View
 
 PAGE_SIZE = 50
-_MOST_CHOICES = 200
+_MAX_CHOICES = 200
 _FILTERS = {
     "outcome": "Outcome",
     "execution_status": "Status",
@@ -29,7 +29,7 @@ def listing(library: Library, query: Query) -> View:
     reading = library.reading(query["run"])
     samples, tasks = reading.results.samples.with_columns(OUTCOME), reading.results.folder.tasks
     filters = {
-        key: (title, samples[key].drop_nulls().unique().sort().head(_MOST_CHOICES).to_list())
+        key: (title, samples[key].drop_nulls().unique().sort().head(_MAX_CHOICES).to_list())
         for key, title in _FILTERS.items()
     }
     rows = samples.lazy().filter(True, *(pl.col(k) == query[k] for k in _FILTERS if query[k]))

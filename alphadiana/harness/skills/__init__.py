@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alphadiana.errors import ConfigError
-from alphadiana.files import file_sha256
 from alphadiana.records import Step, digest
+from alphadiana.util.files import file_sha256
 
 PACKAGED = Path(__file__).parent
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)

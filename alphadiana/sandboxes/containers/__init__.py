@@ -1,0 +1,1 @@
+"""Sandboxes that run a task's own container image."""

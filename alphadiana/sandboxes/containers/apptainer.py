@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec.structs import replace
 from pydantic import Field
 
-from alphadiana.conda import conda_env
 from alphadiana.errors import AttemptFailed
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.base import ContainerConfig, ContainerSandbox
@@ -24,7 +23,8 @@ from alphadiana.sandboxes.containers.podman import Podman
 from alphadiana.sandboxes.containers.tasks import tree_digest
 from alphadiana.sandboxes.mounts import Mount
 from alphadiana.sandboxes.network import NAME_SERVER
-from alphadiana.sandboxes.scratch import remove_tree
+from alphadiana.util.conda import conda_env
+from alphadiana.util.scratch import remove_tree
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session

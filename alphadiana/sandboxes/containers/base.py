@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from alphadiana.conda import conda_env
 from alphadiana.errors import ConfigError, SetupError
-from alphadiana.paths import cache_dir
 from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
 from alphadiana.sandboxes.box import Box
@@ -20,6 +18,8 @@ from alphadiana.sandboxes.bubblewrap import Bubblewrap, BubblewrapBox
 from alphadiana.sandboxes.containers.box import ContainerBox, Cores
 from alphadiana.sandboxes.containers.images import Image, Shelf, Source, is_path
 from alphadiana.sandboxes.trial import try_out
+from alphadiana.util.conda import conda_env
+from alphadiana.util.paths import cache_dir
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session

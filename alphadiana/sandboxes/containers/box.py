@@ -13,12 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from alphadiana import snapshots
 from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.images import Image
 from alphadiana.sandboxes.mounts import Mount
+from alphadiana.util import snapshots
 
 if TYPE_CHECKING:
     from alphadiana.harness.session import Session

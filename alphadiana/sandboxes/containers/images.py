@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import Struct, convert
 
 from alphadiana.errors import ConfigError, SetupError
-from alphadiana.files import read_json, write_json
-from alphadiana.paths import cache_dir
 from alphadiana.records import Task, digest
+from alphadiana.util.files import read_json, write_json
+from alphadiana.util.paths import cache_dir
 
 _USED = re.compile(r"(?m)(?:^ *FROM +(?:--\S+ +)*|--from=(?!\d+\b))(\S+)", re.IGNORECASE)
 _STAGE = re.compile(r"(?m)^ *FROM .* AS +(\S+)", re.IGNORECASE)

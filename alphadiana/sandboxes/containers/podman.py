@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from alphadiana.errors import SetupError
-from alphadiana.files import replacing
 from alphadiana.records import digest
 from alphadiana.sandboxes.containers.oci import OciBox, OciSandbox
+from alphadiana.util.files import replacing
 
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1)[:/]")
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from alphadiana.files import file_sha256
 from alphadiana.records import digest
+from alphadiana.util.files import file_sha256
 
 # A value, or the name of a variable of this machine and its default.
 Variables = Mapping[str, str | list[str]]

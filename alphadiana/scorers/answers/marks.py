@@ -4,9 +4,9 @@ import re
 from collections import deque
 from typing import NamedTuple
 
-_LONGEST_BOX = 20_000
-_LONGEST_STATEMENT = 1000
-_MOST_MARKS = 64
+_MAX_BOX = 20_000
+_MAX_STATEMENT = 1000
+_MAX_MARKS = 64
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?![a-zA-Z])\s*")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
@@ -52,7 +52,7 @@ class Mark(NamedTuple):
 
 def closing_brace(text: str, opening: int) -> int | None:
     depth = 0
-    for brace in _BRACE.finditer(text, opening, opening + _LONGEST_BOX):
+    for brace in _BRACE.finditer(text, opening, opening + _MAX_BOX):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if not depth:
             return brace.start()
@@ -61,8 +61,8 @@ def closing_brace(text: str, opening: int) -> int | None:
 
 def find_marks(message: str) -> list[Mark]:
     """The last few, in order. One that lies inside a box is part of that box."""
-    boxes = [_box(message, found) for found in deque(_BOX.finditer(message), _MOST_MARKS)]
-    statements = deque(_STATEMENT.finditer(message), _MOST_MARKS)
+    boxes = [_box(message, found) for found in deque(_BOX.finditer(message), _MAX_MARKS)]
+    statements = deque(_STATEMENT.finditer(message), _MAX_MARKS)
     marks: list[Mark] = []
     for mark in sorted([*boxes, *(_statement(message, found) for found in statements)]):
         if not (marks and marks[-1].boxed and mark.start < marks[-1].end):
@@ -85,18 +85,18 @@ def _box(message: str, found: re.Match[str]) -> Mark:
 def _statement(message: str, found: re.Match[str]) -> Mark:
     begin = _end_of(_FILLER, message, found.end())
     if found[0].lower() == "<answer>":
-        end = message.find("</answer>", begin, begin + _LONGEST_STATEMENT)
+        end = message.find("</answer>", begin, begin + _MAX_STATEMENT)
         if end >= 0:
             return Mark(*found.span(), message[begin:end].strip(), False)
-    if '"' in found[0] and (field := _QUOTED.match(message, begin, begin + _LONGEST_STATEMENT)):
+    if '"' in found[0] and (field := _QUOTED.match(message, begin, begin + _MAX_STATEMENT)):
         text = (field[1] or field[0]).replace("\\\\", "\\")
         return Mark(*found.span(), text, False, field.end() == len(message))
     end = _end_of(_DISPLAY, message, begin)
-    text = re.sub(r"\s*\n[-*•] ", ", ", message[begin:end][:_LONGEST_STATEMENT])
+    text = re.sub(r"\s*\n[-*•] ", ", ", message[begin:end][:_MAX_STATEMENT])
     complete = end < len(message) or re.search(r"[.!] |\D[.!]$|\S\*\*$", text)
     return Mark(*found.span(), " ".join(text.split()), False, not complete)
 
 
 def _end_of(pattern: re.Pattern[str], message: str, start: int) -> int:
-    found = pattern.match(message, start, start + _LONGEST_BOX)
+    found = pattern.match(message, start, start + _MAX_BOX)
     return found.end() if found else start

@@ -1,0 +1,1 @@
+"""Scorers that run a task's tests on what the agent left in its sandbox."""

@@ -56,7 +56,7 @@ class HarborScorer(TestsScorer):
             obstacle = obstacle or network_error(report.output)
         return f"{obstacle}\n{report.output[-600:].strip()}" if obstacle else ""
 
-    def attend(self, task: Task, box: "Box") -> None:
+    def collect_artifacts(self, task: Task, box: "Box") -> None:
         stage = Stage(task, box)
         programs = Programs(stage)
         box.after_start += [programs.survey, stage.take_baseline, stage.start_services]

@@ -9,7 +9,7 @@ from alphadiana.scorers.by_tests.signs import FETCHERS, INSTALLS, OPTIONAL
 
 _ADDRESS = re.compile(r"\b(?:https?|git|ftp)://(?:[^\s/@]+@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?")
 _LOCAL = re.compile(r"127\..*|0\.0\.0\.0|\[::1?\]|[^.]+|.*\.local(?:host)?")
-_LARGEST_READ_BYTES = 1 << 20
+_MAX_READ_BYTES = 1 << 20
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Script:
     def in_folder(cls, folder: Path, instruction: str = "") -> "Script":
         def text(pattern: str) -> str:
             files = (file for file in sorted(folder.rglob(pattern)) if file.is_file())
-            small = (file for file in files if file.stat().st_size < _LARGEST_READ_BYTES)
+            small = (file for file in files if file.stat().st_size < _MAX_READ_BYTES)
             return "\n".join(file.read_text(errors="replace") for file in small)
 
         return cls(text("*.sh"), text("*.py"), instruction)

@@ -17,7 +17,7 @@ from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, network_error
 from alphadiana.scorers.by_tests.script import Script
 
 if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box, Outcome
+    from alphadiana.sandboxes.box import Box, ProcessResult
 
 PATCH = "patch"
 _RUN_SCRIPT = 'cd "$0" && cat > /eval.sh && { /bin/bash /eval.sh < /dev/null 2>&1 || true; }'
@@ -53,7 +53,7 @@ class SweBenchScorer(TestsScorer):
             return f"tests that should pass fail for want of a network: {line}"
         return ""
 
-    def attend(self, task: Task, box: "Box") -> None:
+    def collect_artifacts(self, task: Task, box: "Box") -> None:
         async def keep_diff() -> None:
             await guest.call(box, "processes.halt", keep_all=False, cut_short=True)
             box.session.files[PATCH] = await repository.diff(box)
@@ -98,12 +98,12 @@ def _specification(task: Task) -> Any:
     return make_test_spec(task.grading["instance"])
 
 
-async def _run_script(box: "Box", specification: Any, seconds: float) -> "Outcome":
+async def _run_script(box: "Box", specification: Any, seconds: float) -> "ProcessResult":
     command, script = ["sh", "-c", _RUN_SCRIPT, box.workdir], specification.eval_script.encode()
     return await guest.succeed(box, "the test script", command, script, seconds)
 
 
-def _text(outcome: "Outcome") -> str:
+def _text(outcome: "ProcessResult") -> str:
     return outcome.stdout.decode(errors="replace")
 
 
@@ -124,7 +124,7 @@ def _report(specification: Any, patch: str, log: str) -> dict[str, Any]:
         return dict(get_eval_report(specification, prediction, file.name, True)[name])
 
 
-def _judge(specification: Any, patch: str, outcome: "Outcome", script: Script) -> Verdict:
+def _judge(specification: Any, patch: str, outcome: "ProcessResult", script: Script) -> Verdict:
     from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
 
     report = _report(specification, patch, log := _text(outcome))

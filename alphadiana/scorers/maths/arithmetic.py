@@ -5,8 +5,8 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
-MOST_BITS = 200_000
-LARGEST_FACTORIAL = 15_000
+MAX_BITS = 200_000
+MAX_FACTORIAL = 15_000
 _DEEPEST = 40
 _TOKEN = re.compile(
     r"(?<![\^_\d])(\d+) ?\\frac\{ ?(\d+) ?\}\{ ?(\d+) ?\}(?!\^)|(\d+\.\d*)\\overline\{(\d+)\}"
@@ -82,9 +82,9 @@ class _Parser:
         sign = self._take("+", "-")
         value = self._atom()
         if self._take("!"):
-            value = Fraction(math.factorial(self._whole(value, 0, LARGEST_FACTORIAL)))
+            value = Fraction(math.factorial(self._whole(value, 0, MAX_FACTORIAL)))
         if self._take("^"):
-            most = MOST_BITS // _bits(value)
+            most = MAX_BITS // _bits(value)
             value **= self._whole(self._atom(), -most, most)
         return -value if sign == "-" else value
 
@@ -98,7 +98,7 @@ class _Parser:
         if token == r"\frac":
             value = self._atom() / self._atom()
         elif token == r"\binom":
-            n, k = (self._whole(self._atom(), 0, MOST_BITS) for _ in "nk")
+            n, k = (self._whole(self._atom(), 0, MAX_BITS) for _ in "nk")
             value = Fraction(math.comb(n, k))
         elif token in ("(", "{"):
             value = self.sum()
@@ -122,6 +122,6 @@ class _Parser:
 
     @staticmethod
     def _bounded(value: Fraction) -> Fraction:
-        if _bits(value) > MOST_BITS:
+        if _bits(value) > MAX_BITS:
             raise _NotRational
         return value

@@ -9,7 +9,7 @@ from alphadiana.scorers.maths.arithmetic import rational
 from alphadiana.scorers.maths.notation import enclosed, is_word, split, squeeze, tidy, unwrap
 from alphadiana.scorers.maths.scalars import same_scalar
 
-_MOST_MEMBERS, _MOST_BRACKETS = 200, 1000
+_MAX_MEMBERS, _MAX_BRACKETS = 200, 1000
 _COMMA = r"(?:[,;] ?)?\b(?:or|and)\b|[,;]"
 _RELATION = r"(<|>|\\le\b|\\ge\b|\\ne\b|=)"
 _REGION = re.compile(r"[<>]|\\(?:le|ge|ne|cup|setminus|backslash|mid)\b|\\mathbb\{R\}")
@@ -62,7 +62,7 @@ def is_prose(reference: str) -> bool:
 
 
 def same_maths(reference: str, answer: str, tolerance: Fraction = Fraction(0)) -> bool:
-    if sum(map(answer.count, "({[")) > _MOST_BRACKETS:
+    if sum(map(answer.count, "({[")) > _MAX_BRACKETS:
         return reference == answer
     reference = normal_form(reference)
     if len(split(reference, ",")) > 1:  # beside a list, 200,100 is two numbers
@@ -80,7 +80,7 @@ class _Comparison:
         if not self._tolerance and None not in (values := (rational(reference), rational(answer))):
             return values[0] == values[1]
         expected, given = _members(reference), _members(answer)
-        if max(len(expected), len(given)) > _MOST_MEMBERS:
+        if max(len(expected), len(given)) > _MAX_MEMBERS:
             return False
         if len(expected) == len(given) == 1:
             found = self._same_member(expected[0], given[0])

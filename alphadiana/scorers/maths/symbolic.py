@@ -14,7 +14,7 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from math_verify import verify
 from sympy.core.evalf import PrecisionExhausted
 
-from alphadiana.scorers.maths.arithmetic import LARGEST_FACTORIAL, MOST_BITS, with_plain_numbers
+from alphadiana.scorers.maths.arithmetic import MAX_BITS, MAX_FACTORIAL, with_plain_numbers
 
 Expression = Any
 
@@ -129,7 +129,7 @@ def _evaluate(node: Expression, point: dict[Expression, Expression]) -> Expressi
         base, exponent = parts
         if base.is_Integer and base > 1 and (root := sympy.perfect_power(base)):
             base, exponent = sympy.Integer(root[0]), exponent * root[1]
-        if base not in (0, 1, -1) and _exceeds(exponent * max(_digits_in(base), 1), 2 * MOST_BITS):
+        if base not in (0, 1, -1) and _exceeds(exponent * max(_digits_in(base), 1), 2 * MAX_BITS):
             return _Huge(base, exponent)
         if base.is_Rational and base < 0 and exponent.is_Rational and exponent.q % 2:
             return (-1) ** (exponent.p % 2) * (-base) ** exponent  # the real root
@@ -137,9 +137,9 @@ def _evaluate(node: Expression, point: dict[Expression, Expression]) -> Expressi
         return _Huge(*parts)
     elif isinstance(node, sympy.factorial | sympy.binomial | sympy.gamma):
         few_chosen = len(parts) == 2 and not _exceeds(parts[1], 100)
-        if _exceeds(parts[0], LARGEST_FACTORIAL) and not few_chosen:
+        if _exceeds(parts[0], MAX_FACTORIAL) and not few_chosen:
             return _Huge(sympy.Function(str(node.func) + "_of")(*parts))
-    elif isinstance(node, sympy.exp) and _exceeds(parts[0], MOST_BITS):
+    elif isinstance(node, sympy.exp) and _exceeds(parts[0], MAX_BITS):
         return _Huge(sympy.E, parts[0])
     return node.func(*parts)
 

@@ -22,7 +22,7 @@ from alphadiana.harness.session import Session
 
 if TYPE_CHECKING:
     from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.sandboxes.box import Box, Outcome
+    from alphadiana.sandboxes.box import Box, ProcessResult
 
 SECONDS = 600  # for a step that has no limit of its own
 KILLS = (signal.SIGKILL, signal.SIGTERM)
@@ -70,7 +70,7 @@ async def run(
 
 async def succeed(
     box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
-) -> "Outcome":
+) -> "ProcessResult":
     """Raises AttemptFailed unless the program succeeds in time: SandboxBroke or OSError where the
     machine is the cause."""
     from alphadiana.sandboxes.box import Program

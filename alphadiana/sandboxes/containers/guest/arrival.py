@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-_MOST_NOTE_BYTES = 1 << 20
+_MAX_NOTE_BYTES = 1 << 20
 
 
 def prepare(folders: list[str]) -> None:
@@ -29,7 +29,7 @@ def notes(folder: str, since: int) -> None:
     for path in Path(folder).glob("*.md"):
         if path.is_file() and not path.is_symlink():
             info = path.stat()
-            if info.st_ctime_ns >= since and info.st_size <= _MOST_NOTE_BYTES:
+            if info.st_ctime_ns >= since and info.st_size <= _MAX_NOTE_BYTES:
                 found[path.name] = path.read_text(errors="replace")
     print(json.dumps(found))
 

@@ -16,7 +16,7 @@ from typing import BinaryIO
 
 TESTS, REWARDS = Path("/tests"), Path("/logs/verifier")
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
-_MOST_REWARD_BYTES, _KEPT_OUTPUT_BYTES = 1 << 16, 1 << 22
+_MAX_REWARD_BYTES, _KEPT_OUTPUT_BYTES = 1 << 16, 1 << 22
 
 
 def verify(
@@ -78,7 +78,7 @@ def read_reward(path: Path) -> str:
     if not stat.S_ISREG(path.lstat().st_mode):
         return ""
     with path.open("rb") as file:
-        return file.read(_MOST_REWARD_BYTES).decode(errors="replace")
+        return file.read(_MAX_REWARD_BYTES).decode(errors="replace")
 
 
 def make_private(*folders: Path) -> None:

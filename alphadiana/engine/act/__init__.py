@@ -1,0 +1,1 @@
+"""The `act` stage: making attempts and recording them."""

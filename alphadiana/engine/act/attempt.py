@@ -1,0 +1,158 @@
+"""One attempt: a start record, the agent, and an end record however the agent ends."""
+
+import asyncio
+import dataclasses
+import hashlib
+import itertools
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from alphadiana.config.schema import Config
+from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.meter import Meter
+from alphadiana.engine.act.record import write_end_record
+from alphadiana.engine.components import job_instruction
+from alphadiana.engine.plan.chains import PendingSample
+from alphadiana.errors import AttemptFailed, DamagedFrame, Halt, MachineShort
+from alphadiana.harness.base import Agent, AgentResponse
+from alphadiana.harness.outcome import STOPS_THE_JOB, AttemptResult, Evidence, decide
+from alphadiana.harness.session import Session
+from alphadiana.harness.solving import solve
+from alphadiana.records import Attempt, Call, End, PublicTask, Start, Task
+from alphadiana.store.journal import Journal
+from alphadiana.store.memory import FROZEN_FILE, SNAPSHOT, Store
+from alphadiana.store.run_folder import RunFolder
+from alphadiana.util.machine import MACHINE
+from alphadiana.util.redaction import Redactor
+
+if TYPE_CHECKING:
+    from alphadiana.sandboxes.base import Sandbox
+    from alphadiana.sandboxes.box import Box
+
+
+def sample_seed(seed: int | None, task_id: str, sample_id: int) -> int | None:
+    """Never the same for two samples of a task, and unrelated between tasks and seeds."""
+    if seed is None:
+        return None
+    base = int.from_bytes(hashlib.sha256(f"{seed}/{task_id}".encode()).digest()[:4])
+    return (base + sample_id) % 2**31
+
+
+@dataclasses.dataclass
+class AttemptRunner:
+    """Makes the attempts of one run within one job."""
+
+    folder: RunFolder
+    config: Config
+    model: ModelConfig
+    agent: Agent
+    endpoint: Endpoint | None
+    sandbox: "Sandbox | None"
+    journal: Journal
+    redactor: Redactor
+    on_call: Callable[[Call], None]
+    collect_artifacts: (
+        "Callable[[Task, Box], None] | None"  # of a scorer that grades what is in the sandbox
+    )
+
+    def __post_init__(self) -> None:
+        self._serials = itertools.count()
+        self._tasks_set_timeout = "timeout" not in self.model.model_fields_set
+        self._code = self.folder.manifest["invocations"][-1]["code"][:12]
+        self._instruction = job_instruction(self.folder)
+
+    async def attempt(
+        self, todo: PendingSample, memory: bytes | None
+    ) -> tuple[AttemptResult, End, bytes | None]:
+        """Also returns its end record, and the snapshot that the next in its chain starts from."""
+        task = self.folder.tasks[todo.task_id]
+        public, session = self.folder.public_task(task), self._session(task, todo)
+        sample, meter = (todo.task_id, todo.sample_id, todo.attempt), session.meter
+        self.journal.open()
+        self.journal.write(Start(meter.serial, *sample, time.time(), self._code, meter.seed))
+        if self.config.memory.policy == "isolated":
+            seen = await solve(self.agent, public, session)
+        else:
+            seen = await self._solve_with_memory(public, session, memory)
+        if (outcome := decide(seen)).status == "interrupted":
+            session.files.pop(SNAPSHOT, None)
+        if not (meter.calls or self.agent.metered):
+            _charge_declared_usage(session, seen.response)
+        seconds, redactor = MACHINE.now() - session.began, self.redactor.sparing(task.reference)
+        end = write_end_record(self.journal, session, outcome, seconds, redactor)
+        if stop := seen.error(*STOPS_THE_JOB):
+            raise stop
+        return outcome, end, session.files.get(SNAPSHOT, memory)
+
+    async def _solve_with_memory(
+        self, task: PublicTask, session: Session, memory: bytes | None
+    ) -> Evidence:
+        store = None
+        try:
+            store = await asyncio.to_thread(Store, memory)
+            session.memory = store.path
+            seen = await solve(self.agent, task, session)
+            if self.config.memory.is_shared:
+                try:
+                    session.files[SNAPSHOT] = store.snapshot()
+                except (AttemptFailed, FileNotFoundError, PermissionError) as failure:
+                    session.meter.notes.add(f"its memory was not kept: {failure}")
+        except OSError as error:
+            if not (store and seen.error(*STOPS_THE_JOB)):
+                seen = Evidence(session, raised=MachineShort(f"cannot copy the memory: {error}"))
+        finally:
+            if store:
+                store.discard()
+        return seen
+
+    def starting_memory(self, earlier: Attempt | None) -> bytes | None:
+        """The snapshot that a chain starts from, given the attempt that came before it."""
+        if self.config.memory.policy == "frozen":
+            return self._frozen_memory
+        if earlier is None:
+            return None
+        try:
+            return self.folder.file(earlier, SNAPSHOT)
+        except DamagedFrame as damage:
+            self.folder.discard(earlier, "interrupted", str(damage))
+            raise Halt(f"{damage}, so the attempt that left this memory is made again.") from None
+
+    @cached_property
+    def _frozen_memory(self) -> bytes:
+        return (self.folder.path / FROZEN_FILE).read_bytes()
+
+    def _session(self, task: Task, todo: PendingSample) -> Session:
+        seed = sample_seed(self.model.seed, todo.task_id, todo.sample_id)
+        serial, keep = next(self._serials), self.journal.write_blob
+        meter = Meter(self.model, serial=serial, seed=seed, record=self._record, keep=keep)
+        meter.is_last_chance = self.config.memory.is_shared
+        if self._tasks_set_timeout and task.environment and task.environment.get("agent_timeout"):
+            meter.clock.set_limit(task.environment["agent_timeout"])
+        return Session(
+            meter,
+            self.endpoint,
+            todo.sample_id,
+            todo.attempt,
+            self._instruction,
+            self.sandbox,
+            task.environment,
+            None,
+            task if self.agent.sees_solutions else None,
+            self.collect_artifacts and partial(self.collect_artifacts, task),
+        )
+
+    def _record(self, call: Call) -> None:
+        self.journal.write(call)
+        self.on_call(call)
+
+
+def _charge_declared_usage(session: Session, response: AgentResponse) -> None:
+    """The agent may have called a model behind our back, so silence is not zero."""
+    usage = response.token_usage if isinstance(response.token_usage, dict) else {}
+    session.charge(
+        usage.get("prompt_tokens", usage.get("input_tokens")),
+        usage.get("completion_tokens", usage.get("output_tokens")),
+    )

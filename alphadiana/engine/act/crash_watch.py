@@ -1,0 +1,70 @@
+"""Noticing an agent that is broken, and not merely unlucky: all its attempts crash alike."""
+
+from alphadiana.config.schema import Config
+from alphadiana.engine.coordination.invocation import Invocation
+from alphadiana.records import Attempt, End
+from alphadiana.store.run_folder import RunFolder
+
+
+def has_worked(folder: RunFolder) -> bool:
+    """Whether any attempt of the run was completed without a crash."""
+    return any(end.status == "completed" and not end.crash for end in folder.ends())
+
+
+def discard_crashes(folder: RunFolder) -> None:
+    """If the agent has done nothing but crash alike, that says nothing about the model. Those
+    attempts then do not count, so that the mended agent makes them again."""
+    config = folder.manifest["config"]
+    if not config.get("stop_after_crashes", 1) or has_worked(folder):
+        return
+    is_shared = config["memory"]["policy"] in ("within_task", "cross_task")
+    final = ("completed", "failed") if is_shared else ("completed",)
+    crashed = [(a, end) for a, end in _crashes(folder) if end.status in final]
+    if len({end.crash for _, end in crashed}) == 1:
+        for attempt, end in crashed:
+            folder.discard(attempt, "interrupted" if is_shared else "failed", end.error)
+
+
+class CrashWatch:
+    """One job's view of one run. It reads the journals, so the other jobs' attempts count too."""
+
+    def __init__(self, folder: RunFolder, config: Config, invocation: Invocation) -> None:
+        self._folder, self._invocation = folder, invocation
+        self._most = config.stop_after_crashes  # None once the question is settled
+        self._in_flight = self._crashes = 0
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """No attempt should start, until one in flight shows that the agent can work."""
+        return self._most is not None and self._crashes >= self._most
+
+    def begin(self) -> None:
+        self._in_flight += 1
+
+    def see(self, end: End | None) -> str:
+        """Returns why the run must stop, if so."""
+        self._in_flight -= 1
+        if end and end.status == "completed" and not end.crash:
+            self._most = None
+        is_news = not self._in_flight if self.is_in_doubt else end and end.crash
+        if self._most is None or not is_news:
+            return ""
+        writers = [job.name for job in self._invocation.jobs()]
+        crashes = [end for _, end in _crashes(self._folder, writers)]
+        self._crashes = len(crashes)
+        if has_worked(self._folder) or len({end.crash for end in crashes}) > 1:
+            self._most = None
+        if self._in_flight or not self.is_in_doubt:
+            return ""
+        return (
+            f"the first {len(crashes):,} attempts of {self._folder.manifest['run_id']} all crashed "
+            "in the same way, so they do not count. Mend the agent. If the model's replies are the "
+            "cause, set `stop_after_crashes: null`."
+        )
+
+
+def _crashes(folder: RunFolder, writers: list[str] | None = None) -> list[tuple[Attempt, End]]:
+    attempts = (
+        a for tries in folder.history(grades=False, writers=writers).values() for a in tries
+    )
+    return [(attempt, attempt.end) for attempt in attempts if attempt.end and attempt.end.crash]

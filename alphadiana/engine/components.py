@@ -1,0 +1,88 @@
+"""A run's settings as a job gets them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from alphadiana.config import masking, secrets
+from alphadiana.config.changes import (
+    INSTRUCTION,
+    Change,
+    recorded_sources,
+    shared_edits,
+    value_changes,
+)
+from alphadiana.config.schema import Config
+from alphadiana.endpoint.config import NO_KEY, ModelConfig
+from alphadiana.errors import Halt
+from alphadiana.records import digest
+from alphadiana.registry import Registry
+from alphadiana.store.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from alphadiana.harness.base import Agent
+    from alphadiana.sandboxes.base import Sandbox
+    from alphadiana.scorers.base import Scorer
+
+
+def job_config(folder: RunFolder) -> Config:
+    """The run's stored config, with the secrets that this invocation passed on."""
+    stored = secrets.restore(folder.manifest["config"], secrets.exported(str(folder.path)))
+    agent, scorer = (stored[kind]["config"] for kind in ("agent", "scorer"))
+    # Who gets a key was settled when the run began, whatever this node's environment holds.
+    for block in (agent, scorer) if "api_key" in scorer else (agent,):
+        if ModelConfig.environment_key() and not block.get("api_key"):
+            block["api_key"] = NO_KEY
+    return Config.parse(stored)
+
+
+def job_instruction(folder: RunFolder) -> str:
+    """The benchmark's instruction, with any secret that the manifest leaves out of it."""
+    stored: str = folder.manifest["experiment"][INSTRUCTION]
+    return secrets.exported(str(folder.path)).get(INSTRUCTION, stored)
+
+
+def job_agent(folder: RunFolder, config: Config, access: dict[str, str]) -> "Agent":
+    """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
+    from alphadiana.harness.registry import AgentRegistry
+    from alphadiana.sandboxes.registry import SandboxRegistry
+    from alphadiana.scorers.registry import ScorerRegistry
+
+    agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
+    check_source(folder, AgentRegistry, config.agent.name)
+    if config.sandbox and config.scorer:
+        check_source(folder, SandboxRegistry, config.sandbox.name)
+        if ScorerRegistry.get(config.scorer.name).needs_sandbox:
+            check_source(folder, ScorerRegistry, config.scorer.name)
+    for key, value in masking.for_storage(agent.identity(), config.agent.config)[0].items():
+        if digest(recorded := folder.manifest["experiment"].get(f"agent.{key}")) != digest(value):
+            _halt(list(value_changes(f"agent.{key}", recorded, value, agent.hashed_files())))
+    return agent
+
+
+def job_sandbox(config: Config, hidden: list[str]) -> "Sandbox":
+    from alphadiana.sandboxes.registry import SandboxRegistry
+
+    assert config.sandbox
+    sandbox = SandboxRegistry.create(config.sandbox.name, config.sandbox.config)
+    sandbox.hidden = [Path(path) for path in hidden]
+    return sandbox
+
+
+def job_scorer(config: Config) -> "Scorer":
+    from alphadiana.scorers.registry import ScorerRegistry
+
+    assert config.scorer
+    return ScorerRegistry.create(config.scorer.name, config.scorer.config)
+
+
+def check_source(folder: RunFolder, registry: Registry[Any], name: str) -> None:
+    """Raise Halt if the class's code is not what this invocation recorded."""
+    recorded, now = recorded_sources(folder.manifest, registry.kind), registry.sources(name)
+    # Other plug-ins may have changed where the first process looked for modules. An import that
+    # was added or removed shows in the file that has it.
+    _halt(shared_edits(registry.kind, recorded, now))
+
+
+def _halt(changes: list[Change]) -> None:
+    if changes:
+        raise Halt(f"{changes[0].description} after this invocation began.")

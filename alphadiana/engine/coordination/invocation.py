@@ -1,0 +1,95 @@
+"""One use of the command: the folder through which its jobs learn their work, and what they tell
+each other. Nothing in it is needed once the invocation is over."""
+
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from alphadiana.engine.coordination.leases import Lease
+from alphadiana.errors import StoreError
+from alphadiana.records import Blob
+from alphadiana.store.job_status import WORK, JobStatus, JobStatuses
+from alphadiana.util.files import read_json, write_json
+
+REDOING = f"{WORK}/redoing.json"  # there while a run that --redo-all began is unfinished
+STOP = "stop"  # the scope of a halt that also cancels the attempts in flight
+
+
+class Pool(Struct):
+    """Runs that share an endpoint or a served model, and so share `act` jobs."""
+
+    runs: list[int]
+    cap: int  # attempts in flight, over all its jobs
+    jobs: int
+    slots: list[int]  # each job's part of the cap
+    pending: int
+    serves: bool
+    fixed_chunks: bool  # `shard_size`: job n does chunk n and nothing else
+    resources: dict[str, str | int]
+
+
+class Grading(Struct):
+    jobs: int
+    heavy: bool
+    resources: dict[str, str | int]
+
+
+class JobPlan(Struct):
+    """The shape of the DAG. Snakemake needs it before anything is written."""
+
+    runs: list[str] = []  # folders of the runs that are not finished
+    pools: list[Pool] = []
+    grading: list[Grading] = []
+    is_study: bool = False
+    on_cluster: bool = False
+    hidden: list[str] = []  # paths that no agent may see
+
+
+class Plan(Struct):
+    layout: JobPlan
+    chunks: list[list[Blob]]  # for each pool, in the pack named `chunks`
+    tokens_spent: list[int]  # by each run, in earlier invocations
+
+
+class Invocation:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.name = folder, folder.name
+        self.root = folder.parent.parent
+        self.statuses = JobStatuses(folder.parent)
+        self.lead = Lease(folder.parent, "lead")  # held by the one Snakemake that runs it
+        self.logs = self.root / "logs" / self.name
+
+    @cached_property
+    def plan(self) -> Plan:
+        return msgspec.convert(read_json(self.folder / "plan.json"), Plan)
+
+    def write_plan(self, plan: Plan) -> None:
+        write_json(self.folder / "plan.json", plan)
+
+    def jobs(self) -> list[JobStatus]:
+        """Its jobs that have started so far, live or not."""
+        return [other for other in self.statuses if other.job and other.invocation == self.name]
+
+    def chunk_lease(self, pool: int, chunk: int) -> Lease:
+        return Lease(self.folder / "leases", f"{pool}-{chunk}")
+
+    @property
+    def is_current(self) -> bool:
+        """False once a later invocation has taken over."""
+        return self.lead.holders()[-1:] == [self.name]
+
+    def halt(self, scope: str, message: str) -> None:
+        """Start nothing more in `scope`, and tell the user why. The first reason stands."""
+        if not self.is_halted(scope):
+            with suppress(StoreError):  # on a full disk, the job's log has it
+                write_json(self.folder / "halts" / scope, message)
+
+    def is_halted(self, scope: str) -> bool:
+        return (self.folder / "halts" / scope).exists()
+
+    def reasons(self) -> list[str]:
+        halts = sorted((self.folder / "halts").glob("[!.]*"))
+        return list(dict.fromkeys(map(read_json, halts)))

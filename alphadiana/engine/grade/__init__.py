@@ -1,0 +1,1 @@
+"""The `grade` stage: giving each completed attempt a verdict."""

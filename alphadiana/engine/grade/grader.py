@@ -1,0 +1,144 @@
+"""Grading one attempt. Whatever goes wrong in a scorer leaves the attempt ungraded."""
+
+import inspect
+import time
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from alphadiana.config import secrets
+from alphadiana.errors import DamagedFrame
+from alphadiana.records import Attempt, Grade, Task, Transcript, storable
+from alphadiana.scorers.base import Scorer, Submission, Verdict
+from alphadiana.store.journal import Journal
+from alphadiana.store.run_folder import RunFolder
+from alphadiana.util.machine import MACHINE
+from alphadiana.util.redaction import HIDDEN, Redactor
+
+_MAX_REASON = 4000
+
+
+class GradeRequest(Struct, gc=False):
+    attempt: Attempt
+    task: Task
+    fingerprint: str
+    is_only_thought: bool = False  # its message is reasoning that was cut before the closing tag
+
+    def record(self, result: object) -> Grade:
+        """`result` is whatever the scorer returned."""
+        if isinstance(result, bool):
+            result = Verdict(result)
+        elif not isinstance(result, Verdict):
+            return self.ungraded(f"the scorer returned {type(result).__name__}, not a Verdict")
+        if result.correct is not None and not isinstance(result.correct, bool):
+            return self.ungraded(f"the verdict is {type(result.correct).__name__}, not a bool")
+        return Grade(
+            self.attempt.writer,
+            self.attempt.start.serial,
+            self.fingerprint,
+            time.time(),
+            result.correct,
+            None if result.answer is None else storable(result.answer),
+            storable(result.reason)[:_MAX_REASON],
+            int(result.judge_input_tokens),
+            int(result.judge_output_tokens),
+            bool(result.judge_tokens_complete),
+            as_thought=self.is_only_thought,
+        )
+
+    def ungraded(self, reason: str) -> Grade:
+        return self.record(Verdict(None, reason=reason))
+
+    def raised(self, error: BaseException) -> Grade:
+        return self.ungraded(f"the scorer raised {type(error).__name__}: {error}")
+
+    def overdue(self, deadline: float) -> Grade:
+        return self.ungraded(f"the scorer was stopped after {deadline:g} s")
+
+
+@dataclass
+class AttemptGrader:
+    folder: RunFolder
+    scorer: Scorer
+    pending: list[GradeRequest]
+
+    def announce(self, work: GradeRequest, journal: Journal) -> None:
+        """Record that a judge is about to be paid, in case its verdict is never recorded."""
+        if self.scorer.calls_a_model:
+            begun = work.ungraded("the judge was asked, and its verdict has not arrived")
+            journal.write(replace(begun, is_pending=True, judge_tokens_complete=False))
+
+    def grade(self, work: GradeRequest) -> Grade:
+        try:
+            transcript = self.folder.transcript(work.attempt)
+            return self._checked(work, transcript, wait_for(self._score(work, transcript)))
+        except (Exception, SystemExit) as error:
+            return self._broken(work, error, work.raised(error))
+
+    async def grade_async(self, work: GradeRequest) -> Grade:
+        import asyncio
+
+        timeout, began = asyncio.timeout(self.scorer.deadline), MACHINE.now()
+        try:
+            async with timeout:
+                transcript = self.folder.transcript(work.attempt)
+                grade = self._checked(work, transcript, await self._score(work, transcript))
+        except (Exception, SystemExit) as error:
+            grade = work.overdue(self.scorer.deadline) if timeout.expired() else work.raised(error)
+            return self._broken(work, error, grade)
+        if grade.correct is False and self.scorer.needs_sandbox and (fault := _fault_since(began)):
+            return work.ungraded(f"the tests failed while {fault}")
+        return grade
+
+    def _score(self, work: GradeRequest, transcript: Transcript) -> Any:
+        attempt, said = work.attempt, transcript
+        if transcript.marked and not self.scorer.calls_a_model:  # a judge must get no secret
+            said = self._redactor.restore(transcript)
+        submission = Submission(
+            "" if work.is_only_thought else said.message,
+            (attempt.end and attempt.end.stop_reason) or "stop",
+            said.answer,
+            attempt.start.sample_id,
+            said.metadata,
+            partial(self.folder.file, attempt),
+        )
+        return self.scorer.score(work.task, submission)
+
+    def _checked(self, work: GradeRequest, transcript: Transcript, result: object) -> Grade:
+        grade = work.record(result)
+        if not transcript.marked:
+            return grade
+        if grade.correct is False and HIDDEN in (grade.answer or ""):
+            grade.correct, grade.reason = None, "the answer holds a secret that was taken out of it"
+        grade.answer = grade.answer and self._redactor.hide(grade.answer)
+        grade.reason = self._redactor.hide(grade.reason)
+        return grade
+
+    def _broken(self, work: GradeRequest, error: BaseException, grade: Grade) -> Grade:
+        if isinstance(error, DamagedFrame):
+            self.folder.discard(work.attempt, "interrupted", str(error))
+        grade.judge_tokens_complete = not self.scorer.calls_a_model
+        grade.reason = self._redactor.hide(grade.reason)
+        return grade
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return secrets.redactor(self.folder.manifest.get("config"), str(self.folder.path))
+
+
+def _fault_since(moment: float) -> str:
+    MACHINE.look()
+    if shortage := MACHINE.shortage_since(moment):
+        return f"the machine lacked room ({shortage})"
+    return "the job was suspended" * MACHINE.was_suspended_since(moment)
+
+
+def wait_for(result: Any) -> Any:
+    if isinstance(result, Verdict) or not inspect.isawaitable(result):
+        return result
+    import asyncio
+
+    return asyncio.run(asyncio.wait_for(result, None))

@@ -1,0 +1,108 @@
+"""What is left to do, worked out from the records alone.
+
+A chain is samples that must run one after another because they share a memory. Without shared
+memory every chain has one sample.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from alphadiana.config.schema import Config
+from alphadiana.records import Attempt
+from alphadiana.store.memory import SNAPSHOT
+from alphadiana.store.run_folder import History
+
+MAX_CHUNKS = 1000
+
+
+class PendingSample(Struct, array_like=True, gc=False):
+    task_id: str
+    sample_id: int
+    attempt: int = 0  # the number of its next attempt
+    failures: int = 0  # in this invocation
+
+
+class Chain(Struct, array_like=True, gc=False):
+    run: int
+    samples: list[PendingSample]
+    memory: Attempt | None = None  # the one that left the snapshot to start from
+
+
+def all_chains(run: int, task_ids: Iterable[str], config: Config) -> Iterator[Chain]:
+    numbers = range(config.num_samples)
+    if config.memory.policy == "cross_task":
+        yield Chain(run, [PendingSample(task_id, n) for task_id in task_ids for n in numbers])
+    elif config.memory.policy == "within_task":
+        yield from (
+            Chain(run, [PendingSample(task_id, n) for n in numbers]) for task_id in task_ids
+        )
+    else:
+        yield from (
+            Chain(run, [PendingSample(task_id, n)]) for task_id in task_ids for n in numbers
+        )
+
+
+def remaining(
+    chains: Iterable[Chain], history: History, config: Config, *, same_invocation: bool = False
+) -> Iterator[Chain]:
+    """The chains without what `history` settles. Failures in it use up `task_retries` only if they
+    happened in this invocation.
+
+    A sample starts from the snapshot of the last settled one before it in its chain. A chain is
+    therefore split where a settled sample follows one that is not, as when a record was lost.
+    """
+    shared = config.memory.is_shared
+    for chain in chains:
+        left: list[PendingSample] = []
+        memory = chain.memory
+        for todo in chain.samples:
+            if not (tries := history.get((todo.task_id, todo.sample_id))):
+                left.append(todo)
+                continue
+            last, failures = tries[-1], todo.failures
+            if same_invocation:
+                failures += sum(attempt.status == "failed" for attempt in tries)
+            gave_up = last.status == "failed" and (shared or failures > config.task_retries)
+            if last.status != "completed" and not gave_up:
+                left.append(
+                    PendingSample(todo.task_id, todo.sample_id, last.start.attempt + 1, failures)
+                )
+            elif last.end and SNAPSHOT in (last.end.files or ()):
+                if left:
+                    yield Chain(chain.run, left, memory)
+                left, memory = [], replace(last, grades=())
+        if left:
+            yield Chain(chain.run, left, memory)
+
+
+def shrinking_chunks(chains: list[Chain], jobs: int) -> Iterator[list[Chain]]:
+    """Few chunks, for few lease files, but single chains at the end, so that no job still has a
+    queue while another stands idle."""
+    largest = max(64, len(chains) // MAX_CHUNKS)
+    start = 0
+    while start < len(chains):
+        size = max(1, min(largest, (len(chains) - start) // (8 * jobs)))
+        if len(chains[start].samples) > 1 and len(chains) < MAX_CHUNKS:
+            size = 1  # long chains are worth spreading out
+        yield chains[start : start + size]
+        start += size
+
+
+def fixed_chunks(chains: list[Chain], samples_each: int) -> Iterator[list[Chain]]:
+    """A chain is never split, so a chunk may be larger."""
+    chunk: list[Chain] = []
+    samples = 0
+    for chain in chains:
+        chunk.append(chain)
+        if (samples := samples + len(chain.samples)) >= samples_each:
+            yield chunk
+            chunk, samples = [], 0
+    if chunk:
+        yield chunk
+
+
+def share(total: int, job: int, jobs: int) -> int:
+    """One job's part of a cap."""
+    return total // jobs + (job < total % jobs)

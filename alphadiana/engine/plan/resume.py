@@ -1,0 +1,167 @@
+"""A run's manifest, and the check that an invocation continues the same run (protocol rule 8)."""
+
+from typing import Any
+
+from alphadiana.config import masking, secrets
+from alphadiana.config.changes import (
+    INSTRUCTION,
+    Change,
+    how_to_accept,
+    scorer_edits,
+    setting_changes,
+    shared_edits,
+    unaccepted,
+)
+from alphadiana.config.experiment import Run
+from alphadiana.config.resolve import scorer_fingerprint, source_digest, task_text
+from alphadiana.config.served import serve_changes, served_files
+from alphadiana.errors import ConfigError
+from alphadiana.records import digest
+from alphadiana.store import provenance
+from alphadiana.store.run_folder import History
+
+
+def stored_config(run: Run) -> tuple[dict[str, Any], secrets.Secrets]:
+    """The config as the manifest holds it, and the secrets that jobs need beside it."""
+    resolved = run.resolved
+    config = resolved.config.model_dump(mode="json", exclude={"redo_all"})
+    if not run.labels:
+        config["run_id"] = run.folder.path.name
+    public, hidden = masking.for_storage(config, resolved.own_secrets)
+    if masking.mask(asked := resolved.benchmark.instruction, resolved.own_secrets) != asked:
+        hidden[INSTRUCTION] = asked
+    return public, hidden
+
+
+def revision(run: Run) -> str:
+    """Changes with anything that could change the tables, or that the manifest must record."""
+    resolved = run.resolved
+    parts = [
+        stored_config(run)[0],
+        resolved.experiment(),
+        grading_fingerprints(run),
+        resolved.sources,
+    ]
+    return digest([*parts, resolved.tasks_sha256, provenance.code_sha256()])
+
+
+def grading_fingerprints(run: Run) -> dict[str, str]:
+    """The fingerprints of grading. After a harmless edit, the scorer counts as it did before."""
+    resolved, folder = run.resolved, run.folder
+    source = source_digest(resolved.sources["scorer"])
+    if (
+        source
+        and folder.manifest_file.exists()
+        and not unaccepted(scorer_edits(folder.manifest, resolved), resolved)
+    ):
+        source = folder.manifest["fingerprints"].get("scorer_source", "")
+    assert resolved.config.scorer
+    grading = scorer_fingerprint(
+        resolved.config.scorer, resolved.scorer, source, resolved.variables
+    )
+    return {"grading": grading, "scorer_source": source}
+
+
+def changes(run: Run, history: History) -> list[str]:
+    """What this invocation would change although it must not, a line for each key."""
+    refused = unaccepted(differences(run), run.resolved)
+    found = [change.description for change in refused]
+    begun = max((sample_id + 1 for _, sample_id in history), default=0)
+    if run.resolved.config.num_samples < begun:
+        found.append(f"num_samples: {begun} were begun, and none may leave the denominator")
+    tasks = {task_id for task_id, _ in history}
+    found += _task_changes(run, tasks) or _chain_changes(run, tasks)
+    if waivable := [change for change in refused if change.waiver]:
+        found.append(f"If that has no effect on the results, {how_to_accept(waivable)}.")
+    return found
+
+
+def differences(run: Run) -> list[Change]:
+    """In the settings, the user's files and the served model, whether accepted or not."""
+    stored = run.folder.manifest
+    found = setting_changes(stored, run.resolved)
+    served = [invocation for invocation in stored["invocations"] if "serve" in invocation]
+    if served and (now := served_record(run)):
+        if served[-1].get("serve_sha256") != now["serve_sha256"]:
+            found += serve_changes(served[-1]["serve"], now["serve"])
+        # A file that only one side has is named by a changed command, or lies on another machine.
+        found += shared_edits("serve", served[-1].get("serve_files", {}), now["serve_files"])
+    return found
+
+
+def served_record(run: Run) -> dict[str, Any]:
+    """What an invocation records of the server that it starts."""
+    if not (serve := run.resolved.config.serve):
+        return {}
+    own = run.resolved.own_secrets
+    masked = masking.mask(serve.model_dump(mode="json"), own)
+    return {
+        "serve": masking.for_storage(masked, own)[0],
+        "serve_sha256": digest(masked),  # the same whatever else the environment hides
+        "serve_files": served_files(masked),
+    }
+
+
+def check_context(run: Run, context_length: int | None) -> None:
+    """The default output limit follows from the server's context, and must not shift unseen."""
+    model = run.resolved.model
+    before = (
+        run.folder.manifest.get("context_length") if run.folder.manifest_file.exists() else None
+    )
+    if before and context_length and before != context_length and not model.context_length:
+        limit = model.max_tokens
+        if not limit or limit > min(before, context_length):
+            raise ConfigError(
+                f"agent.config.max_tokens: the endpoint's context was {before:,} tokens and is now "
+                f"{context_length:,}, which changes the output limit. Serve the model as before, "
+                "or choose another run_id."
+            )
+
+
+def _task_changes(run: Run, begun: set[str]) -> list[str]:
+    tasks = {task.task_id: task for task in run.resolved.tasks}
+    for task_id, earlier in run.folder.tasks.items():
+        if task_id not in tasks and task_id not in begun:
+            continue
+        if task_id not in tasks:
+            return [f"benchmark: task {task_id!r} is gone, and no task may leave the denominator"]
+        for part, before, now in zip(
+            ("id", "problem text", "attachments", "environment"),
+            task_text(earlier),
+            task_text(tasks[task_id]),
+            strict=True,
+        ):
+            if before != now and digest(before) != digest(now):
+                return [f"benchmark: task {task_id!r} has another {part}"]
+    return []
+
+
+def _chain_changes(run: Run, begun: set[str]) -> list[str]:
+    """A chain may grow only at its end, or the memory of some sample would have been another.
+
+    Under `within_task` that is all that can happen: each task is a chain of its own.
+    """
+    config, earlier = run.resolved.config, list(run.folder.tasks)
+    if config.memory.policy != "cross_task" or not begun:
+        return []
+    reached = earlier[: max((n for n, name in enumerate(earlier, 1) if name in begun), default=0)]
+    if [task.task_id for task in run.resolved.tasks[: len(reached)]] != reached:
+        return ["benchmark: under cross_task memory the order of tasks is fixed; add at the end"]
+    if len(reached) > 1 and config.num_samples != (
+        was := run.folder.manifest["config"]["num_samples"]
+    ):
+        return [
+            f"num_samples: was {was}, now {config.num_samples}. Under cross_task memory that "
+            f"would change what task {reached[1]!r} found in the memory."
+        ]
+    return []
+
+
+def check_frozen(run: Run, continues: bool) -> None:
+    source = provenance.source()
+    if not source["commit"]:
+        raise ConfigError("frozen: this AlphaDiana has no commit: use a git checkout or git URL")
+    if source["dirty"]:
+        raise ConfigError("frozen: the checkout is dirty. Commit or undo its changes.")
+    if continues and (recorded := run.folder.manifest["commit"]) != source["commit"]:
+        raise ConfigError(f"frozen: the run began on commit {recorded}, not {source['commit']}")

@@ -1,0 +1,59 @@
+"""The code that made a stored run, installed with that commit's locked dependencies."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from alphadiana.errors import SetupError
+from alphadiana.store import provenance
+from alphadiana.util.paths import SHIPPED, cache_dir
+
+_OTHERWISE = "To use the code installed now, add --current-code."
+
+
+def python_for(manifest: dict[str, Any]) -> Path:
+    """This interpreter if it has the same code and packages; else one made in the cache folder."""
+    packages, commit = manifest["versions"]["packages"], manifest["commit"]
+    if (
+        manifest["sha256"]["code"] == provenance.code_sha256()
+        and commit == provenance.source()["commit"]
+        and packages.items() <= provenance.package_versions().items()
+    ):
+        return Path(sys.executable)
+    if not re.fullmatch(r"[0-9a-f]{40,64}", commit or ""):
+        raise SetupError(f"the run was made by code without a commit. {_OTHERWISE}")
+    checkout = cache_dir() / "checkouts" / str(commit)
+    if not (checkout / "scripts" / "setup").exists():
+        origin = (
+            str(SHIPPED) if (SHIPPED / ".git").exists() else provenance.installed_from().get("url")
+        )
+        if not origin:
+            raise SetupError(f"there is no git repository to take {commit} from. {_OTHERWISE}")
+        checkout.mkdir(parents=True, exist_ok=True)
+        _do(checkout, "git", "init", "--quiet")
+        _do(checkout, "git", "fetch", "--quiet", origin, commit)
+        _do(checkout, "git", "checkout", "--quiet", "--force", commit)
+    print(f"Using commit {commit}, in {checkout}", file=sys.stderr)
+    _do(checkout, "env", f"PYTHON={sys.executable}", "scripts/setup", _extras(checkout, packages))
+    return checkout / ".venv" / "bin" / "python"
+
+
+def _extras(checkout: Path, packages: dict[str, str]) -> str:
+    """Those that the run had."""
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    return ",".join(
+        extra
+        for extra, needs in project["optional-dependencies"].items()
+        if extra != "dev" and all(re.split(r"[^\w-]", need)[0] in packages for need in needs)
+    )
+
+
+def _do(folder: Path, *command: str) -> None:
+    try:
+        subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        reason = getattr(error, "stderr", "").strip()[-500:] or error
+        raise SetupError(f"cannot set up commit {folder.name}: {reason}\n{_OTHERWISE}") from None

@@ -1,0 +1,1 @@
+"""Model servers that a job starts for itself."""

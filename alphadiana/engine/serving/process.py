@@ -1,0 +1,95 @@
+"""A model server that lives exactly as long as the job that uses it."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from alphadiana.config.schema import Serve
+from alphadiana.config.secrets import VARIABLE, scrub_exported
+from alphadiana.errors import Halt
+from alphadiana.util.process_tree import tied_to_owner
+from alphadiana.util.redaction import scrub
+
+_GRACE_SECONDS = 8  # under SLURM's shortest usual KillWait
+_LOG_LINES = 20
+
+
+@asynccontextmanager
+async def served(serve: Serve, log: Path) -> AsyncIterator[dict[str, str]]:
+    """Yields `api_base` and `api_key`. If the server dies, the body is cancelled: Halt."""
+    port, key = _free_port(), secrets.token_hex(16)
+
+    def fill(text: object) -> str:
+        text = str(text).replace("{model}", serve.model or "")
+        return text.replace("{port}", str(port)).replace("{api_key}", key)
+
+    def failure(what: str) -> Halt:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 8000))
+            tail = scrub_exported(scrub(file.read().decode(errors="replace"), [key])).splitlines()
+        return Halt(
+            "\n  ".join([f"the model server {what}. The end of {log}:", *tail[-_LOG_LINES:]])
+        )
+
+    if not (command := serve.command):
+        from alphadiana.engine.serving.llama_cpp import server_command
+
+        command = server_command(serve.model or "")
+    environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
+    environment |= {"LLAMA_API_KEY": key, "VLLM_API_KEY": key}
+    environment |= {name: fill(value) for name, value in serve.env.items()}
+    log.parent.mkdir(parents=True, exist_ok=True)
+    theirs, ours = os.pipe()
+    with log.open("wb") as output:
+        process = await asyncio.create_subprocess_exec(
+            *tied_to_owner([fill(word) for word in command], theirs, _GRACE_SECONDS),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            pass_fds=[theirs],
+            start_new_session=True,
+        )
+    os.close(theirs)
+
+    async def watch() -> None:
+        status = await process.wait()
+        await asyncio.sleep(1)  # SLURM signals it and us together, and that is no fault of its own
+        raise failure(f"ended with status {status}")
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            watcher = group.create_task(watch())
+            address = f"http://127.0.0.1:{port}"
+            if not await _becomes_healthy(f"{address}/{serve.health.lstrip('/')}", key, serve):
+                raise failure(f"was not ready after {serve.startup_timeout:g} s (startup_timeout)")
+            yield {"api_base": f"{address}/v1", "api_key": key}
+            watcher.cancel()
+    finally:
+        os.close(ours)
+        await asyncio.shield(process.wait())
+
+
+async def _becomes_healthy(url: str, key: str, serve: Serve) -> bool:
+    deadline = time.monotonic() + serve.startup_timeout
+    headers = {"Authorization": f"Bearer {key}"}
+    async with httpx.AsyncClient(trust_env=False, verify=False, timeout=30) as client:
+        while time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if (await client.get(url, headers=headers)).status_code == 200:
+                    return True
+            await asyncio.sleep(0.2)
+    return False
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

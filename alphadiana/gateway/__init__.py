@@ -1,0 +1,1 @@
+"""The server through which a sandboxed program reaches the model."""

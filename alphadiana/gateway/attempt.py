@@ -1,0 +1,147 @@
+"""An attempt's only way to the model. It exists while the attempt does, and its record, not the
+harness's exit code, says how the attempt went."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from alphadiana.endpoint.request import Body
+from alphadiana.endpoint.stream import Reply
+from alphadiana.errors import AttemptFailed, BudgetSpent
+from alphadiana.gateway.recorder import Recorder
+from alphadiana.gateway.relay import Relay
+from alphadiana.gateway.server import GatewayServer
+from alphadiana.gateway.tool_filter import ToolFilter, merge_system_messages, tool_name
+from alphadiana.harness.session import Session
+
+T = TypeVar("T")
+
+_MAX_CALLS_AT_ONCE = 64
+_MAX_FAILURES_IN_A_ROW = 3
+_MAX_OVERFLOWS = 20  # a harness that compacts, overflows and compacts again must end some time
+_MAX_BACKOFF = 60
+
+
+class Gateway(GatewayServer):
+    def __init__(
+        self,
+        session: Session,
+        tool_filter: ToolFilter | None = None,
+        *,
+        merges_system: bool = False,
+        resumes: bool = False,
+    ) -> None:
+        config = session.meter.config
+        context = session.endpoint and session.endpoint.capabilities.context_length
+        super().__init__([{"id": config.model, "object": "model", "max_model_len": context}])
+        self.replies = 0
+        self.finish_reason = "stop"  # of the latest reply that was no side call's
+        self.overflowed = False  # the latest call; the agent may yet recover by compacting
+        self.was_abandoned = False  # the agent hung up on the latest call
+        self._session, self._filter, self._merges_system = session, tool_filter, merges_system
+        self._recorder = Recorder(session.trajectory, resumes=resumes)
+        self._ending: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        # Calls side by side would each be granted all the tokens that are left.
+        self._room = asyncio.Semaphore(1 if config.max_attempt_tokens else _MAX_CALLS_AT_ONCE)
+        self._failures = self._overflows = 0
+        self._has_seen_tools = False
+        self._hold: asyncio.Task[None] | None = None
+
+    async def watch(self, agent: Awaitable[T]) -> T:
+        """Await the agent, but cancel it and raise as soon as the attempt cannot go on."""
+        running = asyncio.ensure_future(agent)
+        try:
+            either: list[asyncio.Future[Any]] = [running, self._ending]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+        if self._ending.done():
+            if not running.cancelled():
+                running.exception()  # what went wrong with it came second
+            raise self._ending.result()
+        self._recorder.conclude()
+        return running.result()
+
+    async def close(self) -> None:
+        await super().close()
+        self._release_clock()
+
+    async def chat(self, body: Body, request: web.BaseRequest) -> web.StreamResponse:
+        relay = Relay(request, body, self._filter.edit_reply if self._filter else None)
+        self._release_clock()
+        try:
+            async with self._room:
+                reply = await self._call(body, relay)
+        except asyncio.CancelledError:
+            self.was_abandoned = True
+            raise
+        except Exception as error:
+            self._note(error)
+            return await relay.fail(error)
+        if self._failures and not self.overflowed:
+            self._session.meter.notes.add("a model call failed, and the agent went on")
+        self.replies += 1
+        self._failures, self.overflowed, self.was_abandoned = 0, False, False
+        if body.get("tools") or not (reply.step.thread and self._has_seen_tools):
+            self.finish_reason = reply.finish_reason or "stop"
+        return await relay.finish(reply)
+
+    async def _call(self, body: Body, relay: Relay) -> Reply:
+        session = self._session
+        if self._ending.done():
+            raise AttemptFailed("the attempt is over")
+        if session.endpoint is None:
+            session.meter.note_failure(body, failure := AttemptFailed("no api_base is configured"))
+            raise failure
+        offered = body.get("tools") or []
+        if self._filter:
+            body = self._filter.apply(body, is_side_call=self._has_seen_tools and not offered)
+        if self._merges_system:
+            body["messages"] = merge_system_messages(body["messages"])
+        if offered and not self._has_seen_tools:
+            self._has_seen_tools = True
+            sent = list(map(tool_name, body.get("tools") or ()))
+            session.metadata["tools"] = sent
+            if self._filter:
+                session.metadata["tools_removed"] = sorted({*map(tool_name, offered)} - {*sent})
+        thread = self._recorder.request(body["messages"], bool(offered))
+        on_step = partial(self._recorder.reply, thread)
+        try:
+            return await session.endpoint.chat(
+                body, session.meter, listener=relay.listener, on_step=on_step
+            )
+        except (AttemptFailed, BudgetSpent):
+            thread.has_failed = True
+            raise
+
+    def _note(self, error: Exception) -> None:
+        self._failures += 1
+        may_go_on = self._failures < _MAX_FAILURES_IN_A_ROW
+        if isinstance(error, AttemptFailed):
+            self.overflowed = False
+            self.hold_clock(_MAX_BACKOFF)
+        elif isinstance(error, BudgetSpent) and error.stop_reason == "context":
+            self.overflowed, self._overflows = True, self._overflows + 1
+            may_go_on &= self._overflows < _MAX_OVERFLOWS
+        else:
+            may_go_on = False
+        if not may_go_on and not self._ending.done():
+            self._ending.set_result(error)
+
+    def hold_clock(self, seconds: float) -> None:
+        """Stop the attempt's clock until the next call, but for no longer than this."""
+
+        async def hold() -> None:
+            with self._session.meter.clock.paused():
+                await asyncio.sleep(seconds)
+
+        self._hold = self._hold or asyncio.create_task(hold())
+
+    def _release_clock(self) -> None:
+        if self._hold:
+            self._hold.cancel()
+            self._hold = None

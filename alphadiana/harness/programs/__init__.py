@@ -1,0 +1,1 @@
+"""Agents that are programs, and so run in a sandbox."""

@@ -1,0 +1,144 @@
+"""What a user's command needs from this machine in order to run in a sandbox, and no more: the
+program, an interpreter's script, and `mounts`. Any other argument is only text."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from alphadiana.errors import ConfigError
+from alphadiana.harness.skills import content_hash
+from alphadiana.records import digest
+from alphadiana.sandboxes.mounts import Mount, as_is
+from alphadiana.sandboxes.python import installation
+
+_SYSTEM = ("/usr/bin", "/usr/sbin", "/usr/local/bin", "/bin", "/sbin")
+_PYTHON = re.compile(r"python[\d.]*")
+_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh|node|perl|ruby")
+_INLINE_CODE = re.compile(r"-\w*c|-m|--eval")
+_WHERE = "import sys; print(sys.executable, sys.prefix, sys.base_prefix, sep='\\n')"
+_MAX_HASHED_BYTES = 64 << 20
+
+
+class HostProgram:
+    def __init__(self, words: list[str], mounts: list[str]) -> None:
+        self._words, self._name = words, Path(words[0]).name
+        self._extra = {path: _absolute(path) for path in mounts}
+        # The user's own files among the words, by position.
+        self._files = {i: self._extra[word] for i, word in enumerate(words) if word in self._extra}
+        if _INTERPRETER.fullmatch(self._name):
+            self._files |= _script(words)
+        elif (program := _locate(words[0])) and str(program.parent) not in _SYSTEM:
+            self._files[0] = program
+
+    @property
+    def named_paths(self) -> list[Path]:
+        return [*self._files.values(), *self._extra.values()]
+
+    def check(self) -> None:
+        for path in self.named_paths:
+            if not path.exists():
+                raise ConfigError(f"command: {path} does not exist")
+        if not self._python and 0 in self._files and not os.access(self._files[0], os.X_OK):
+            raise ConfigError(f"command: {self._files[0]} is not executable: name its interpreter")
+
+    def identity(self) -> dict[str, Any]:
+        words = [self._name, *self._words[1:]]
+        for index, file in self._files.items():
+            words[index] = f"{file.name}:{_fingerprint(file)}"
+        identity: dict[str, Any] = {"command": words}
+        identity["mounts"] = mounts = list(map(_fingerprint, self._extra.values()))
+        sized = zip(self._extra.values(), mounts, strict=True)
+        if large := [
+            path for path, counted in sized if counted.endswith("bytes") and path.is_dir()
+        ]:
+            identity["mounted_files"] = {f"{path.name}/": _smallest_files(path) for path in large}
+        return identity
+
+    def hashed_files(self) -> dict[str, str]:
+        return {path.name: _fingerprint(path) for path in self.named_paths}
+
+    @cached_property
+    def argv(self) -> list[str]:
+        words = [str(self._files.get(index, word)) for index, word in enumerate(self._words)]
+        if self._python:
+            return [str(self._python[0]), *(words if 0 in self._files else words[1:])]
+        return [str(self._other_interpreter or words[0]), *words[1:]]
+
+    @cached_property
+    def mounts(self) -> list[Mount]:
+        mounts = list(map(as_is, self.named_paths))
+        if self._python:
+            return installation(*self._python) + mounts
+        if self._other_interpreter:
+            return installation(self._other_interpreter) + mounts
+        return mounts
+
+    @cached_property
+    def _other_interpreter(self) -> Path | None:
+        """Such as a Node from nvm."""
+        found = _locate(self._words[0]) if _INTERPRETER.fullmatch(self._name) else None
+        return found if found and str(found.parent) not in _SYSTEM else None
+
+    @cached_property
+    def _python(self) -> list[Path]:
+        """The interpreter and its prefixes, if the command or its `#!` line names a Python."""
+        name = self._words[0]
+        if 0 in self._files and self._files[0].is_file():
+            with self._files[0].open("rb") as script:
+                named = re.fullmatch(rb"#! *(?:\S*/env +)?(\S+)\s*", script.readline(4096))
+            name = os.fsdecode(named[1]) if named else ""
+        if not _PYTHON.fullmatch(Path(name).name):
+            return []
+        found = _locate(name) or (name in ("python", "python3") and Path(sys.executable))
+        if not (found and os.access(found, os.X_OK)):
+            raise ConfigError(f"command: cannot find {name}")
+        # Asking is the one way to see through a shim, such as pyenv's.
+        asked = [str(found), "-I", "-c", _WHERE]
+        answer = subprocess.run(asked, capture_output=True, text=True, check=False)
+        if answer.returncode:
+            raise ConfigError(f"command: {found} does not work: {answer.stderr.strip()[-300:]}")
+        return list(map(_absolute, answer.stdout.splitlines()[-3:]))
+
+
+def _absolute(path: str) -> Path:
+    """Links stay: a virtual environment's `python` is one."""
+    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+
+
+def _locate(program: str) -> Path | None:
+    found = program if "/" in program else shutil.which(program)
+    return _absolute(found) if found else None
+
+
+def _script(words: list[str]) -> dict[int, Path]:
+    """The file that an interpreter is told to run, by its position."""
+    for index, word in enumerate(words[1:], 1):
+        if _INLINE_CODE.fullmatch(word) or (word == "-e" and not words[0].endswith("sh")):
+            break
+        if os.path.isfile(_absolute(word)) or re.fullmatch(r"[^\s-]\S*\.(py|sh|m?js)", word):  # noqa: PTH113
+            return {index: _absolute(word)}
+    return {}
+
+
+def _fingerprint(path: Path) -> str:
+    """Data too large to read at each start counts by its size."""
+    if not path.exists():
+        raise ConfigError(f"command: {path} does not exist")
+    size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+    return content_hash(path) if size <= _MAX_HASHED_BYTES else f"{size} bytes"
+
+
+def _smallest_files(folder: Path) -> str:
+    """A hash of as many of a large folder's files as can be read at each start. Code is small."""
+    names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    own = (name for name in names if {"__pycache__", ".git"}.isdisjoint(name.parts))
+    hashes, total = {}, 0
+    for size, name in sorted(((folder / name).stat().st_size, name) for name in own):
+        total += size
+        hashes[str(name)] = content_hash(folder / name) if total <= _MAX_HASHED_BYTES else size
+    return digest(hashes)

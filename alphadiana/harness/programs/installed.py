@@ -1,0 +1,185 @@
+"""A harness that `alphadiana install` sets up in the cache folder, at a pinned version."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import subprocess
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field, model_validator
+
+from alphadiana.endpoint.request import ServerCapabilities
+from alphadiana.errors import SetupError
+from alphadiana.harness.programs.base import Launch, SandboxedAgent, SandboxedConfig
+from alphadiana.sandboxes.box import Box
+from alphadiana.util.conda import conda_env
+from alphadiana.util.paths import cache_dir
+
+NODE = "nodejs=24.16"
+# A harness's own timeouts are set to this, so that only the experiment's budgets end an attempt.
+NO_TIMEOUT_SECONDS = 20 * 24 * 3600
+_UNKNOWN_CONTEXT = 131072
+
+
+class InstalledConfig(SandboxedConfig):
+    free = SandboxedConfig.free | {"version"}  # `identity` holds it, given or not
+    renamed: ClassVar = {
+        **SandboxedConfig.renamed,
+        "normalize_system_messages": "merge_system_messages",
+        "normalize_provider_system_messages": "merge_system_messages",
+        "solver_timeout_sec": "timeout",
+    }
+    no_effect = frozenset(
+        {
+            *("admin_base_url", "proxy_base_url", "docker_host_ip", "network_mode", "bridge_port"),
+            *("rock_image", "rock_memory", "rock_cpus", "rock_startup_timeout"),
+            *("runtime", "runtime_backend", "runtime_source_image", "container_engine"),
+            *("podman_image", "podman_network", "provider_proxy_enabled", "logs_base_dir"),
+            *("gateway_token", "gateway_startup_timeout", "gateway_warmup_timeout"),
+        }
+    )
+    refused: ClassVar = {"oracle_feedback": "an agent never sees a reference or a grade"}
+
+    version: str = Field(
+        "", pattern=r"^(\d[\w.-]*)?$", description="Default: the version that AlphaDiana pins."
+    )
+    native_config: dict[str, Any] = Field(
+        {}, description="Merged into the harness's own configuration file."
+    )
+    merge_system_messages: bool = Field(
+        True, description=SandboxedConfig.model_fields["merge_system_messages"].description
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_presets(cls, values: Any) -> Any:
+        return cls.from_preset(dict(values)) if isinstance(values, Mapping) else values
+
+    @classmethod
+    def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The original AlphaDiana's spellings that are more than another name for a key."""
+        return values
+
+
+class InstalledHarness(SandboxedAgent):
+    Config: ClassVar[type[InstalledConfig]] = InstalledConfig
+    config: InstalledConfig
+    needs_model = True
+    drivable: ClassVar[str] = ".*"  # the versions whose command line and settings we know
+
+    def setup(self, config: Mapping[str, Any]) -> None:
+        super().setup(config)
+        self.version = self.config.version or type(self).version
+        self.folder = cache_dir() / "programs" / f"{self.name}-{self.version}"
+
+    @abstractmethod
+    def build(self, folder: Path) -> None:
+        """Install into an empty folder, which is renamed afterwards."""
+
+    @property
+    def is_installed(self) -> bool:
+        # Its links lead to what it needs from conda-forge.
+        return self.folder.is_dir() and all(path.exists() for path in self.folder.iterdir())
+
+    def check(self) -> None:
+        self._check_version()
+        if not self.is_installed:
+            pinned = type(self).version
+            other = f" --version {self.version} (or use the tested one: -o agent.version={pinned})"
+            raise SetupError(
+                f"{self.name} {self.version} is not installed in {self.folder.parent}. Run: "
+                f"alphadiana install {self.name}{other if self.version != pinned else ''}"
+            )
+
+    def _check_version(self) -> None:
+        if not re.fullmatch(self.drivable, self.version):
+            raise SetupError(
+                f"AlphaDiana cannot drive {self.name} {self.version}. For the version that it is "
+                f"tested with, run with: -o agent.version={type(self).version}"
+            )
+
+    def install(self) -> None:
+        self._check_version()
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with Path(f"{self.folder}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.is_installed:
+                return
+            final, draft = self.folder, Path(f"{self.folder}.draft")
+            for leftover in (final, draft):
+                shutil.rmtree(leftover, ignore_errors=True)
+            draft.mkdir()
+            try:
+                self.build(draft)
+                draft.rename(final)
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    def mount_part(self, box: Box, part: str) -> str:
+        return box.mount((self.folder / part).resolve(), f"/opt/alphadiana/{self.name}/{part}")
+
+    def write_config(self, path: Path, settings: dict[str, Any]) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(merged(settings, self.config.native_config), indent=1))
+
+
+def keep_in_workspace(box: Box, store: Path, *files: str) -> None:
+    """For a harness whose memory is the folder `memory` and some files in its workspace."""
+
+    def copy(source: Path, target: Path) -> None:
+        # The harness replaces these files, so they cannot be mounted. A link is never followed.
+        for name in files:
+            (target / name).unlink(missing_ok=True)
+            if not (source / name).is_symlink() and (source / name).is_file():
+                (source / name).chmod(0o600)
+                shutil.copyfile(source / name, target / name)
+
+    (store / "memory").mkdir(exist_ok=True)
+    box.mount(store / "memory", f"{box.workdir}/memory", writable=True)
+    copy(store, box.workspace)
+    box.collectors.append(lambda: copy(box.workspace, store))
+
+
+def token_limits(launch: Launch) -> tuple[int, int]:
+    """The context length, and the room for output that a harness keeps free of history. The
+    gateway sets the real output limit, which may be nearly the whole context."""
+    endpoint = launch.session.endpoint
+    capabilities = (
+        endpoint.capabilities
+        if endpoint
+        else ServerCapabilities(launch.session.meter.config, None, True)
+    )
+    context = capabilities.context_length or _UNKNOWN_CONTEXT
+    return context, min(capabilities.output_limit, context // 4)
+
+
+def merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def link_conda(link: Path, spec: str) -> None:
+    prefix = conda_env(spec.replace("=", "-"), [spec])
+    link.symlink_to(os.path.relpath(prefix, link.parent))
+
+
+def npm(folder: Path, *arguments: str) -> None:
+    node = conda_env(NODE.replace("=", "-"), [NODE]) / "bin"
+    quiet = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel", "error"]
+    run_installer([str(node / "npm"), *arguments, "--prefix", str(folder), *quiet], node)
+
+
+def run_installer(command: Sequence[str], tools: Path, **environment: str) -> None:
+    """What it prints goes to the user."""
+    path = f"{tools}:{os.environ.get('PATH', os.defpath)}"
+    done = subprocess.run(command, env={**environment, **os.environ, "PATH": path}, check=False)
+    if done.returncode:
+        raise SetupError(f"`{Path(command[0]).name} {' '.join(command[1:3])}` failed: see above")

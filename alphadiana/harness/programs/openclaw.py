@@ -1,0 +1,138 @@
+"""OpenClaw, as `openclaw agent exec`."""
+
+import asyncio
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from alphadiana.endpoint.meter import Meter
+from alphadiana.errors import SetupError
+from alphadiana.harness.programs.base import Launch
+from alphadiana.harness.programs.installed import (
+    NO_TIMEOUT_SECONDS,
+    NODE,
+    InstalledConfig,
+    InstalledHarness,
+    keep_in_workspace,
+    link_conda,
+    npm,
+    token_limits,
+)
+from alphadiana.harness.session import Session
+from alphadiana.sandboxes.box import Box, Program
+from alphadiana.sandboxes.bubblewrap import Bubblewrap
+
+_SWITCHES = (
+    *("OPENCLAW_NO_AUTO_UPDATE", "OPENCLAW_DISABLE_BONJOUR", "DO_NOT_TRACK"),
+    *("OPENCLAW_NO_RESPAWN", "OPENCLAW_PACKAGED_COMPILE_CACHE_RESPAWNED"),  # start Node only once
+)
+
+
+class OpenClawConfig(InstalledConfig):
+    renamed: ClassVar = {
+        **InstalledConfig.renamed,
+        "OPENAI_MODEL_NAME": "model",
+        "OPENAI_BASE_URL": "api_base",
+        "OPENAI_API_KEY": "api_key",
+    }
+    no_effect = InstalledConfig.no_effect | {
+        *("rock_agent_config_path", "openclaw_config_path", "max_attempts", "stream_idle_timeout")
+    }
+    refused: ClassVar = {
+        **InstalledConfig.refused,
+        "memory_lancedb": "the gateway serves no embeddings; without it, recall is by keyword",
+    }
+
+    @classmethod
+    def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("model") == "openclaw":  # the name of its server, and not of a model
+            del values["model"]
+        return values
+
+
+class OpenClaw(InstalledHarness):
+    name = "openclaw"
+    version = "2026.9.6"
+    Config = OpenClawConfig
+    config: OpenClawConfig
+    drivable = r"(2026\.(9|1\d)|202[7-9]\.\d+)\..*"
+    tool_error = (
+        r'\(Command exited with code \d+\)\s*\Z|\A\{\s*"status": "error"|\ATool \S+ not found'
+    )
+
+    def build(self, folder: Path) -> None:
+        link_conda(folder / "node", NODE)
+        npm(folder / "npm", "install", f"openclaw@{self.version}", "--ignore-scripts")
+        npm(folder / "npm", "rebuild", "openclaw")  # its own scripts, and not its dependencies'
+
+    def install(self) -> None:
+        super().install()
+        if not (self.folder / "compiled").is_dir():
+            with suppress(SetupError):  # without bubblewrap, OpenClaw only starts more slowly
+                asyncio.run(self._compile())
+
+    async def _compile(self) -> None:
+        """Fill Node's compile cache by a start without a model. Attempts get it read-only."""
+        from alphadiana.gateway.attempt import Gateway
+
+        (sandbox := Bubblewrap()).setup({})
+        sandbox.check()
+        session = Session(Meter(self.config), sandbox=sandbox)
+        gateway = Gateway(session)
+        async with sandbox.open(session) as box:
+            box.serve = gateway.serve
+            program = self.program(Launch(box, session, gateway.token, "Hello"))
+            cache = box.new_folder("compiled")
+            program.environment["NODE_COMPILE_CACHE"] = box.mount(cache, "/cache", writable=True)
+            await box.run(program)
+            await gateway.close()
+            shutil.copytree(cache, self.folder / "compiled")
+
+    def attach_memory(self, box: Box, store: Path) -> str:
+        keep_in_workspace(box, store, "MEMORY.md", "USER.md", "AGENTS.md")
+        return "What you write to MEMORY.md, or to files in memory/, is kept for later tasks."
+
+    def program(self, launch: Launch) -> Program:
+        box = launch.box
+        self.write_config(box.home / ".openclaw" / "openclaw.json", self._settings(launch))
+        argv = [
+            f"{self.mount_part(box, 'node')}/bin/node",
+            f"{self.mount_part(box, 'npm')}/node_modules/openclaw/openclaw.mjs",
+            *("agent", "exec", "--message-file", "-", "--json"),
+            *("--timeout", str(NO_TIMEOUT_SECONDS)),
+        ]
+        environment = dict.fromkeys(_SWITCHES, "1")
+        if (self.folder / "compiled").is_dir():
+            environment["NODE_COMPILE_CACHE"] = self.mount_part(box, "compiled")
+        return Program(argv, environment, launch.prompt.encode())
+
+    def _settings(self, launch: Launch) -> dict[str, Any]:
+        name = self.config.model or "none"
+        context, output = token_limits(launch)
+        model = {"id": name, "name": name, "contextWindow": context, "maxTokens": output}
+        provider = {
+            "baseUrl": launch.url,
+            "apiKey": launch.token,
+            "api": "openai-completions",
+            "timeoutSeconds": NO_TIMEOUT_SECONDS,
+            "models": [model | {"input": ["text", "image"] if launch.attachments else ["text"]}],
+        }
+        # The other tools need OpenClaw's server or a person. A catalogue of tools behind a search
+        # would hide them from the tool filter.
+        tools = ["group:fs", "ls", "exec", "process", "memory_search", "memory_get"]
+        tools += ["group:web"] * launch.box.limits.network
+        return {
+            "update": {"checkOnStart": False},
+            "telemetry": {"enabled": False},
+            "plugins": {"allow": ["memory-core"]},
+            "memory": {"search": {"provider": "none"}},
+            "skills": {"allowBundled": ["none"]},
+            "tools": {"toolSearch": False, "allow": tools},
+            "agents": {"defaults": {"model": {"primary": f"gateway/{name}"}}},
+            "models": {
+                "mode": "replace",
+                "catalogRefresh": {"enabled": False},
+                "providers": {"gateway": provider},
+            },
+        }

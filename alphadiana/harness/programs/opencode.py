@@ -1,0 +1,189 @@
+"""OpenCode, as `opencode run`."""
+
+import platform
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+from pydantic import Field, PositiveInt
+
+from alphadiana.harness.programs.base import Launch
+from alphadiana.harness.programs.installed import (
+    InstalledConfig,
+    InstalledHarness,
+    link_conda,
+    merged,
+    npm,
+    token_limits,
+)
+from alphadiana.harness.session import Session
+from alphadiana.sandboxes.box import Box, ProcessResult, Program
+
+_OFFLINE = (
+    *("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"),
+    *("CLAUDE_CODE", "EXTERNAL_SKILLS"),
+)
+
+# With less, its own prompt fills most of the room, and it would compact again and again.
+_LEAST_ROOM_TO_COMPACT = 12000
+# Only OpenCode's server compacts on request. Its own program, as Bun, is the client.
+_COMPACT = """
+const env = {...process.env, BUN_BE_BUN: undefined};
+const server = Bun.spawn([process.execPath, "serve", "--port", "0"], {env});
+let url;
+for await (const data of server.stdout.values({preventCancel: true}))
+  if (url = Buffer.from(data).toString().match(/http:\\S+/)) break;
+const session = (await (await fetch(`${url}/session`)).json()).find(s => !s.parentID);
+const done = await fetch(`${url}/session/${session.id}/summarize`, {
+  method: "POST", headers: {"content-type": "application/json"}, timeout: false,
+  body: JSON.stringify({providerID: "gateway", modelID: process.argv.at(-1)}),
+});
+process.exit(done.ok ? 0 : 1);
+"""
+
+
+class OpenCodeConfig(InstalledConfig):
+    renamed: ClassVar = {
+        **InstalledConfig.renamed,
+        "api_model": "model",
+        "streaming": "stream",
+        "context_limit": "context_length",
+    }
+    no_effect = InstalledConfig.no_effect | {
+        *("controller_mode", "controller_image", "controller_network", "opencode_bin")
+    }
+
+    agent: str | None = Field(None, description="One of OpenCode's agents, such as `plan`.")
+    variant: str | None = Field(None, description="Passed as `--variant`.")
+    permission: dict[str, Any] = Field({}, description="Merged into OpenCode's `permission`.")
+    input_limit: PositiveInt | None = Field(None, description="OpenCode compacts beyond this.")
+    output_limit: PositiveInt | None = Field(
+        None, description="The part of the context that OpenCode keeps free for a reply."
+    )
+    fresh_session: bool = Field(
+        True,
+        description="`false` makes the conversation itself part of a memory that carries over.",
+    )
+    compact_after_task: bool = Field(
+        False, description="Have OpenCode sum that conversation up at the end of each attempt."
+    )
+
+    @classmethod
+    def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(values.get("model"), str):
+            values["model"] = values["model"].removeprefix("custom/")
+        if values.get("compact_after_task") and values.setdefault("fresh_session", False):
+            raise ValueError("compact_after_task needs `fresh_session: false`")
+        if not values.pop("tool_call", True):
+            raise ValueError("for `tool_call: false`, write `tool_filter: {block: .*}`")
+        return values
+
+
+class OpenCode(InstalledHarness):
+    name = "opencode"
+    version = "1.19.5"
+    Config = OpenCodeConfig
+    config: OpenCodeConfig
+
+    def build(self, folder: Path) -> None:
+        # The baseline build needs no AVX2, so it runs on every node of a cluster.
+        machine = "x64-baseline" if platform.machine() == "x86_64" else "arm64"
+        package = f"opencode-{sys.platform}-{machine}"
+        npm(folder, "install", f"{package}@{self.version}", "--ignore-scripts")
+        (folder / "node_modules" / package / "bin").rename(folder / "bin")
+        link_conda(folder / "ripgrep", "ripgrep")
+
+    def attach_memory(self, box: Box, store: Path) -> str:
+        place = box.mount(store, "/memory", writable=True)
+        return f"What you write to {place}/AGENTS.md is shown to you in later tasks."
+
+    def resumes(self, session: Session) -> bool:
+        return bool(session.memory) and not self.config.fresh_session
+
+    async def run(self, launch: Launch) -> ProcessResult:
+        program = self.program(launch)
+        outcome = await launch.box.run(program)
+        if self.resumes(launch.session) and self.config.compact_after_task and not outcome.status:
+            self._mark_errors(launch.session, outcome.stdout)
+            argv = [program.argv[0], "--eval", _COMPACT, self.config.model]
+            done = await launch.box.run(Program(argv, program.environment | {"BUN_BE_BUN": "1"}))
+            if done.status:
+                launch.session.meter.notes.add("OpenCode could not compact its session")
+        return outcome
+
+    def annotate(self, session: Session, box: Box) -> None:
+        super().annotate(session, box)
+        self._mark_errors(session, box.printed)
+
+    def _mark_errors(self, session: Session, events: bytes) -> None:
+        """The model is not told that a command failed, but OpenCode's events say so."""
+        results = defaultdict(list)
+        for step in reversed(session.trajectory):
+            if step.role == "tool" and not step.thread:
+                results[step.tool_call_id].append(step)
+        for line in events.splitlines():
+            with suppress(msgspec.DecodeError, LookupError, TypeError, AttributeError):
+                part = msgspec.json.decode(line)["part"]
+                state = part["state"]
+                failed = state["status"] == "error" or state["metadata"].get("exit", 0) != 0
+                results[part["callID"]].pop().is_error = failed or part["tool"] == "invalid"
+
+    def program(self, launch: Launch) -> Program:
+        box = launch.box
+        settings = box.new_folder("opencode")
+        self.write_config(settings / "opencode.json", self._settings(launch))
+        # In a writable folder, OpenCode would try to install its plug-in kit from npm.
+        (settings / ".gitignore").touch()
+        if launch.session.memory:
+            (settings / "AGENTS.md").symlink_to(f"{box.inside(launch.session.memory)}/AGENTS.md")
+        box.mount(settings, f"{box.inside(box.home)}/.config/opencode")
+
+        argv = [f"{self.mount_part(box, 'bin')}/opencode", "run", "--format", "json"]
+        argv += ["--title", "task"]  # or else the model is asked for one
+        argv += ["--continue"] * self.resumes(launch.session)
+        for option in ("agent", "variant"):
+            if value := getattr(self.config, option):
+                argv += [f"--{option}", value]
+        for path, media_type in launch.attachments.items():
+            argv += ["--file", path] * media_type.startswith("image/")
+        environment = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFFLINE}
+        environment["OPENCODE_PURE"] = "1"
+        if launch.session.memory and self.resumes(launch.session):
+            environment["XDG_DATA_HOME"] = box.inside(launch.session.memory)
+        ripgrep = f"{self.mount_part(box, 'ripgrep')}/bin"
+        return Program(argv, environment, launch.prompt.encode(), [ripgrep])
+
+    def _settings(self, launch: Launch) -> dict[str, Any]:
+        config = self.config
+        context, output = token_limits(launch)
+        limit = {"context": context, "output": config.output_limit or output}
+        model: dict[str, Any] = {"limit": limit}
+        if config.input_limit:
+            limit["input"] = config.input_limit
+        if launch.attachments:
+            model["modalities"] = {"input": ["text", "image"], "output": ["text"]}
+        permission = {"*": "allow", "question": "deny"}
+        if not launch.box.limits.network:
+            permission |= {"webfetch": "deny", "websearch": "deny"}
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": launch.url, "apiKey": launch.token, "timeout": False},
+            "models": {config.model: model},
+        }
+        settings = {
+            "$schema": "https://opencode.ai/config.json",
+            "model": f"gateway/{config.model}",
+            "enabled_providers": ["gateway"],
+            "provider": {"gateway": provider},
+            "permission": merged(permission, config.permission),
+            "share": "disabled",
+            **dict.fromkeys(("autoupdate", "snapshot", "lsp", "formatter"), False),
+        }
+        if limit.get("input", context - limit["output"]) < _LEAST_ROOM_TO_COMPACT:
+            settings["compaction"] = {"auto": False}
+        if self.skills:
+            settings["skills"] = {"paths": [f"{launch.box.workdir}/skills"]}
+        return settings

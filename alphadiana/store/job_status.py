@@ -1,0 +1,131 @@
+"""Who is working on a run, known from a status file that each process renews twice a second."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from alphadiana.errors import StoreError
+from alphadiana.util.files import replacing
+
+WORK = ".work"  # the folder of an experiment that holds what its jobs tell each other
+BEAT_SECONDS = 0.5
+# How long a process on another machine may be silent. On this one we can see whether it runs.
+EXPIRY_SECONDS = float(os.environ.get("ALPHADIANA_LEASE_SECONDS", 120))
+
+
+@cache
+def this_machine() -> str:
+    """Equal for processes that can see each other's ids."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    return socket.gethostname()
+
+
+class JobStatus(msgspec.Struct):
+    name: str
+    invocation: str
+    job: str  # empty for the process that runs Snakemake
+    machine: str
+    pid: int
+    began: float
+    over: bool = False
+    completed: int = 0
+    failed: int = 0
+    output_tokens: int = 0
+    arriving_tokens: int = 0  # on calls that have not ended
+    tokens_by_run: dict[int, int] = {}
+    chunks_done: list[int] = []
+    activity: str = ""  # why it is not making progress, if so
+    silent_for: float = 0  # filled in by the reader
+
+    @property
+    def is_local(self) -> bool:
+        return self.machine == this_machine()
+
+    @property
+    def is_alive(self) -> bool:
+        fresh = self.silent_for < EXPIRY_SECONDS
+        if self.over or not self.is_local:
+            return fresh and not self.over
+        try:
+            process = psutil.Process(self.pid)
+            # A suspended process keeps its work; a stranger with the same id does not.
+            same = fresh or abs(process.create_time() - self.began) < 2
+            return same and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+
+class JobStatuses:
+    """The presences of one experiment."""
+
+    def __init__(self, work: Path) -> None:
+        self.folder = work / "presence"
+        self._ended: dict[str, JobStatus] = {}
+        self._clock_offset = 0.0  # of the file server, which stamps the files
+
+    def __iter__(self) -> Iterator[JobStatus]:
+        return filter(None, (self.read(path.name) for path in self.folder.glob("[!.]*")))
+
+    def read(self, name: str) -> JobStatus | None:
+        if name in self._ended:
+            return self._ended[name]
+        for _ in range(3):
+            try:
+                with (self.folder / name).open("rb") as file:
+                    presence = msgspec.json.decode(file.read(), type=JobStatus)
+                    written = os.fstat(file.fileno()).st_mtime
+            except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+                return None
+            except OSError:  # on NFS, it was replaced while we read it
+                continue
+            presence.silent_for = time.time() + self._clock_offset - written
+            if presence.over:
+                self._ended[name] = presence
+            return presence
+        raise StoreError(f"cannot read {self.folder / name}")
+
+    def forget(self) -> None:
+        self._ended.clear()
+
+    def write(self, presence: JobStatus) -> None:
+        with replacing(self.folder / presence.name) as file:
+            file.write(msgspec.json.encode(presence))
+            self._clock_offset = os.fstat(file.fileno()).st_mtime - time.time()
+
+
+class Heartbeat:
+    """This process's presence. `on_beat` runs on its thread, so that a busy job still beats."""
+
+    def __init__(self, statuses: JobStatuses, name: str, invocation: str, job: str = "") -> None:
+        began = psutil.Process().create_time()
+        self.presence = JobStatus(name, invocation, job, this_machine(), os.getpid(), began)
+        self.on_beat: Callable[[], None] = lambda: None
+        self._statuses = statuses
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        statuses.write(self.presence)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+        self.presence.over = True
+        with suppress(StoreError):
+            self._statuses.write(self.presence)
+
+    def _run(self) -> None:
+        while not self._stopped.wait(BEAT_SECONDS):
+            with suppress(StoreError, OSError):  # a full disk is reported by the journal
+                self.on_beat()
+            with suppress(StoreError):
+                self._statuses.write(self.presence)

@@ -1,0 +1,219 @@
+"""A run's folder, and reading what it holds. Safe while jobs are writing to it."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from alphadiana.errors import StoreError
+from alphadiana.records import (
+    FORMAT_VERSION,
+    Attachment,
+    Attempt,
+    Discard,
+    End,
+    ExecutionStatus,
+    PublicTask,
+    Sample,
+    Task,
+    Transcript,
+    digest,
+    grade_fingerprint,
+)
+from alphadiana.store.job_status import WORK, JobStatus, JobStatuses
+from alphadiana.store.journal import Journal, PackReader
+from alphadiana.store.journal_reader import ATTACHMENTS, JournalReader
+from alphadiana.util.files import create_once, read_json, replacing
+
+History = dict[Sample, list[Attempt]]
+
+_TASKS = msgspec.json.Decoder(Task)
+_TRANSCRIPTS = msgspec.json.Decoder(Transcript)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest_file = path / "manifest.json"
+        self.tasks_file = path / "tasks.jsonl"
+        self.attempts_dir = path / "attempts"
+        self.grades_dir = path / "grades"
+        self.records_file = path.with_name(f"{path.name}.jsonl")
+        self.served_dir = path / "served"
+        self.packs = PackReader(self.attempts_dir)
+        self.damage: list[str] = []
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        manifest: dict[str, Any] = read_json(self.manifest_file)
+        if manifest.get("format_version") != FORMAT_VERSION:
+            raise StoreError(
+                f"{self.path} has format {manifest.get('format_version')}, and this AlphaDiana "
+                f"reads format {FORMAT_VERSION}. Update AlphaDiana."
+            )
+        return manifest
+
+    @cached_property
+    def tasks(self) -> dict[str, Task]:
+        """In the plan's order. Attachments come without their data: see `public_task`."""
+        try:
+            return {
+                task.task_id: task for task in _TASKS.decode_lines(self.tasks_file.read_bytes())
+            }
+        except (OSError, msgspec.DecodeError) as error:
+            raise StoreError(f"cannot read {self.tasks_file}: {error}") from error
+
+    def forget(self) -> None:
+        """Read the manifest and the tasks again when they are next used."""
+        for name in ("manifest", "tasks", "statuses"):
+            vars(self).pop(name, None)
+
+    def write_tasks(self, tasks: Iterable[Task]) -> None:
+        known = self.tasks.values() if self.tasks_file.exists() else ()
+        file = self.attempts_dir / f"{ATTACHMENTS}.pack"
+        size = file.stat().st_size if file.exists() else 0  # what it has lost is stored again
+        kept = (a for task in known for a in task.attachments)
+        blobs = {a.sha256: a.blob for a in kept if a.blob and a.blob.offset + a.blob.size <= size}
+        pack = Journal(self.attempts_dir, ATTACHMENTS)
+
+        def stored(attachment: Attachment) -> Attachment:
+            if attachment.sha256 not in blobs:
+                blobs[attachment.sha256] = pack.write_blob(attachment.data)
+            return replace(attachment, data=b"", blob=blobs[attachment.sha256])
+
+        self.tasks = {
+            t.task_id: replace(t, attachments=tuple(map(stored, t.attachments)))
+            if t.attachments
+            else t
+            for t in tasks
+        }
+        pack.close()
+        with replacing(self.tasks_file, durable=True) as lines:
+            lines.write(msgspec.json.Encoder().encode_lines(self.tasks.values()))
+
+    def public_task(self, task: Task) -> PublicTask:
+        attachments = [
+            replace(a, data=self.packs.read(ATTACHMENTS, a.blob), blob=None) if a.blob else a
+            for a in task.attachments
+        ]
+        return PublicTask(task.task_id, task.problem, tuple(attachments))
+
+    def history(self, *, grades: bool = True, writers: Iterable[str] | None = None) -> History:
+        """Every attempt at each sample, the latest last. A list's index is the attempt number.
+        What could not be read is then named in `damage`."""
+        reader = JournalReader(self.path)
+        by_writer = {
+            writer: reader.attempts(writer, is_alive=self._is_alive(writer))
+            for writer in (reader.writers() if writers is None else writers)
+        }
+        reader.apply_discards(by_writer)
+        self.damage = reader.damage
+        for grade in reader.grades() if grades else ():
+            if attempt := by_writer.get(grade.writer, {}).get(grade.serial):
+                # A million copies of the same few texts would take hundreds of megabytes.
+                grade.writer, grade.reason = attempt.writer, sys.intern(grade.reason)
+                attempt.grades += (grade,)
+                if len(attempt.grades) > 1:
+                    attempt.grades = tuple(sorted(attempt.grades, key=lambda each: each.time))
+        history: History = {}
+        for attempts in by_writer.values():
+            for attempt in attempts.values():
+                start = attempt.start
+                history.setdefault((start.task_id, start.sample_id), []).append(attempt)
+        for tries in history.values():
+            if len(tries) > 1:
+                tries.sort(key=lambda attempt: (attempt.start.attempt, attempt.start.time))
+        return history
+
+    def ends(self) -> Iterator[End]:
+        """The end records as they were written, without reading more than is asked for."""
+        reader = JournalReader(self.path)
+        return (end for writer in reader.writers() for end in reader.ends(writer))
+
+    def discard(self, attempt: Attempt, status: ExecutionStatus, error: str) -> None:
+        """Record that an attempt does not count after all. Its cost still does."""
+        journal = Journal(self.path / "discards")
+        journal.write(Discard(attempt.writer, attempt.start.serial, status, error))
+        journal.close()
+
+    def first_seen(self, name: str, value: Any) -> Any:
+        """The first value that any job of the run has given under this name."""
+        path = self.served_dir / f"{name}.json"
+        if not path.exists():
+            create_once(path, msgspec.json.encode(value))
+        return read_json(path)
+
+    @property
+    def served_model(self) -> str | None:
+        """As the endpoint's replies name it."""
+        path = self.served_dir / "model.json"
+        return str(read_json(path)) if path.exists() else None
+
+    def in_order(self, history: History) -> Iterator[tuple[Task, int, Attempt, str]]:
+        """Each attempt in the plan's order, with its task, its number and the fingerprint that a
+        current grade of it has."""
+        scorer, samples = (
+            self.manifest["fingerprints"]["grading"],
+            self.manifest["config"]["num_samples"],
+        )
+        for task in self.tasks.values():
+            fingerprint = grade_fingerprint(scorer, task)
+            for sample_id in range(samples):
+                for number, attempt in enumerate(history.get((task.task_id, sample_id), ())):
+                    yield task, number, attempt, fingerprint
+
+    def transcript(self, attempt: Attempt) -> Transcript:
+        if attempt.end is None:
+            return Transcript()
+        return _TRANSCRIPTS.decode(self.packs.read(attempt.writer, attempt.end.transcript))
+
+    def file(self, attempt: Attempt, name: str) -> bytes | None:
+        """A snapshot that the attempt left, such as "workspace"."""
+        blob = (attempt.end and attempt.end.files) or {}
+        return self.packs.read(attempt.writer, blob[name]) if name in blob else None
+
+    def stamp(self) -> str:
+        """Changes whenever the plan changes, anything is recorded, or a job ends."""
+        writers = JournalReader(self.path).writers()
+        alive = {f"{writer} is alive": 1 for writer in writers if self._is_alive(writer)}
+        kinds = ("attempts/*.jsonl", "attempts/*.lost", "grades/*.jsonl", "discards/*.jsonl")
+        sizes = {path.name: path.stat().st_size for kind in kinds for path in self.path.glob(kind)}
+        return digest([sizes | alive, read_json(self.manifest_file)])
+
+    @cached_property
+    def statuses(self) -> JobStatuses:
+        """The processes that work, or have lately worked, on the run or on its study."""
+        is_cell = (self.path.parent / "study.json").exists()
+        return JobStatuses((self.path.parent if is_cell else self.path) / WORK)
+
+    def live_jobs(self) -> list[JobStatus]:
+        return [job for job in self.statuses if job.is_alive]
+
+    def _is_alive(self, writer: str) -> bool:
+        return bool((job := self.statuses.read(writer)) and job.is_alive)
+
+
+def find_runs(name: str | Path) -> list[RunFolder]:
+    """The run, or the cells of the study, with this id or folder."""
+    path = experiment_folder(name)
+    if (path / "manifest.json").is_file():
+        return [RunFolder(path)]
+    return [RunFolder(path / cell) for cell in read_json(path / "study.json")["cells"]]
+
+
+def holds_experiment(path: Path) -> bool:
+    return (path / "manifest.json").is_file() or (path / "study.json").is_file()
+
+
+def experiment_folder(name: str | Path) -> Path:
+    """Of the run, study or cell with this id or folder."""
+    for path in (Path(name), Path("results", name), Path("results", str(name).replace("/", "_"))):
+        if holds_experiment(path):
+            return path.resolve()
+    known = sorted(path.name for path in Path("results").glob("[!.]*") if path.is_dir())
+    hint = f" In results/: {', '.join(known)}." if known else ""
+    raise StoreError(f"no run named {str(name)!r}: give a run's id or its folder.{hint}")

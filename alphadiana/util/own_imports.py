@@ -1,0 +1,76 @@
+"""Importing the user's own modules from their text, so that the code that runs is the code that
+is hashed.
+
+Python would trust a `.pyc` file after an edit of the same size within the same second, and would
+read a module that is imported inside a function whenever that line is first reached.
+"""
+
+import importlib
+import sys
+import sysconfig
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+
+from alphadiana.util.paths import PACKAGE
+
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def is_local(file: Path) -> bool:
+    """Whether it belongs neither to Python, nor to an installed library, nor to AlphaDiana."""
+    return _INSTALLED.isdisjoint(file.parts) and not any(
+        file.is_relative_to(folder) for folder in (PACKAGE, Path(sysconfig.get_path("stdlib")))
+    )
+
+
+def import_own(module: str) -> ModuleType:
+    _FINDER.packages.add(module.partition(".")[0])
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+    return importlib.import_module(module)
+
+
+def hold() -> None:
+    """From now on each file stays as it was first read, whatever is edited meanwhile."""
+    _FINDER.held = {}
+
+
+def read(file: Path) -> bytes:
+    held = {} if _FINDER.held is None else _FINDER.held
+    if file not in held:
+        held[file] = file.read_bytes()
+    return held[file]
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(read(Path(self.path)), self.path)
+
+
+class _Finder:
+    """Lets Python find each module, and takes over the loading of the user's own."""
+
+    def __init__(self) -> None:
+        self.packages: set[str] = set()  # of plug-ins, which may lie among the libraries
+        self.held: dict[Path, bytes] | None = None
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+            file = Path(spec.origin)
+            if (
+                name.partition(".")[0] in self.packages
+                or file in (self.held or ())
+                or is_local(file)
+            ):
+                spec.loader = _Loader(name, spec.origin)
+        return spec
+
+
+_FINDER = _Finder()

@@ -1,0 +1,148 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from alphadiana.errors import ConfigError, Halt
+from alphadiana.gateway.recorder import Recorder
+from alphadiana.gateway.tool_filter import ToolFilter, ToolFilterConfig, merge_system_messages
+from alphadiana.gateway.tool_prompts import without_tool_guidance
+from alphadiana.records import Step, ToolCall
+from tests.harness.rig import system_prompt, tool_names
+
+
+def says(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+def filtered(**settings):
+    request = {
+        "messages": [says("system", "Be kind. Use tools."), says("user", "Use tools.")],
+        "tools": [{"function": {"name": name}} for name in ("bash", "Read", "write")],
+        "tool_choice": "auto",
+        "provider": {"sort": "price"},
+    }
+    return ToolFilter(ToolFilterConfig.parse(settings)).apply(request)
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({"allow": ["read", "write"]}, ["Read", "write"]),
+        ({"block": "^b"}, ["Read", "write"]),
+        ({"allow": "r", "block": "write"}, ["Read"]),
+        ({"block": ".*"}, []),
+    ],
+)
+def test_allow_and_block(settings, kept):
+    request = filtered(**settings)
+    assert tool_names(request) == kept
+    assert ("tools" in request) == ("tool_choice" in request) == bool(kept)
+
+
+def test_prompt_changes_leave_the_problem_alone():
+    for settings, prompt in [
+        ({"strip_prompt": r" use \w+\."}, "Be kind."),
+        ({"replace_system_prompt": "New."}, "New."),
+        ({"replace_system_prompt": ""}, ""),
+    ]:
+        request = filtered(**settings)
+        assert (system_prompt(request), request["messages"][-1]["content"]) == (
+            prompt,
+            "Use tools.",
+        )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"allow": "bsh"},
+        {"block": "exec"},
+        {"strip_prompt": "absent"},
+        {"harness_strip": "opencode"},
+    ],
+)
+def test_an_intervention_that_matches_nothing_is_an_error(settings):
+    with pytest.raises(Halt, match=f"{next(iter(settings))} matched nothing"):
+        filtered(**settings)
+
+
+@pytest.mark.parametrize("settings", [{"block": "*"}, {"block": ""}, {"blok": "x"}])
+def test_bad_settings(settings):
+    with pytest.raises(ConfigError, match="block"):
+        filtered(**settings)
+
+
+def test_openrouter_options():
+    request = filtered(only_providers="A", ignore_providers=["B"], reasoning_effort="low")
+    assert request["provider"] == {"sort": "price", "only": ["A"], "ignore": ["B"]}
+    assert request["reasoning"] == {"effort": "low"}
+    ToolFilter(ToolFilterConfig(rename_reasoning=True)).edit_reply(delta := {"reasoning": "hm"})
+    assert delta == {"reasoning_content": "hm"}
+
+
+def test_a_section_goes_with_its_subsections_and_code():
+    prompt = "top\n## Tools\na\n### shell\n```\n# Safety\n```\nb\n## Toolsmith\nc"
+    assert without_tool_guidance(prompt, "zeroclaw") == ("top\n## Toolsmith\nc", 1)
+
+
+def test_system_messages_merge():
+    messages = [says("developer", "a"), says("user", "u"), says("system", [{"text": "b"}])]
+    assert merge_system_messages(messages) == [says("system", "a\n\nb"), says("user", "u")]
+
+
+@given(
+    results=st.lists(st.sampled_from(["same", "other", ""]), min_size=1, max_size=12),
+    window=st.integers(1, 12),
+    quirks=st.sets(st.sampled_from(["prunes", "retries", "trailer", "title", "renames"])),
+)
+def test_each_message_is_recorded_once_whatever_the_harness_does(results, window, quirks):
+    steps, turns = [], []
+    recorder = Recorder(steps)
+    if "title" in quirks:
+        recorder.reply(recorder.request([says("user", "Title?")], False), Step("assistant"))
+    call_id = "c0" if "renames" in quirks else "c_0"
+    for result in [*results, None]:
+        messages = [says("system", "s"), says("user", "task")]
+        for age, text in reversed(list(enumerate(reversed(turns[-window:])))):
+            messages.append(says("assistant", "", tool_calls=[{"id": call_id}]))
+            pruned = age and "prunes" in quirks
+            messages.append(says("tool", "[cleared]" if pruned else text, tool_call_id=call_id))
+        messages += [says("user", "context")] * ("trailer" in quirks)
+        for _ in range(1 + ("retries" in quirks)):
+            thread = recorder.request(messages, True)
+        recorder.reply(thread, Step("assistant", tool_calls=[ToolCall("c_0", "bash")]))
+        turns.append(result)
+
+    main = [step for step in steps if not step.thread and step.content != "context"]
+    assert [s.role for s in main] == [
+        "system",
+        "user",
+        *["assistant", "tool"] * len(results),
+        "assistant",
+    ]
+    assert [(s.content, s.tool_call_id) for s in main[3::2]] == [(r, "c_0") for r in results]
+
+
+def test_sub_agents_and_compaction_are_side_threads():
+    steps = []
+    recorder = Recorder(steps)
+
+    def turn(system, *texts, tools=True):
+        roles = ["user", "assistant"] * len(texts)
+        messages = [says("system", system), *map(says, roles, texts)]
+        thread = recorder.request(messages, tools)
+        recorder.reply(thread, Step("assistant", f"re {texts[-1]}", call=0))
+        return thread.number
+
+    assert turn("main", "task") == 0
+    assert turn("main", "errand") == 1
+    assert turn("main", "errand", "re errand", "more") == 1
+    assert turn("main", "task", "re task", "go on") == 0
+    assert turn("sum up", "task", "re task", "go on", "re go on", "summary?", tools=False) == 2
+    assert turn("main", "so far?", "re summary?", "continue") == 0
+    assert [step.content for step in steps].count("task") == 1
+
+    assert turn("main", "begin anew") == 3
+    assert turn("title", "name it", tools=False) == 4
+    recorder.conclude()
+    assert [step.content for step in steps if not step.thread][-1] == "re begin anew"

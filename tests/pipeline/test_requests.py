@@ -1,0 +1,64 @@
+"""What jobs ask SLURM for. No SLURM is needed."""
+
+import pytest
+
+from alphadiana.config.experiment import load_experiment
+from alphadiana.engine.plan import pending, shards
+from alphadiana.errors import ConfigError
+from tests.support import ROOT, sums
+
+
+@pytest.fixture
+def lay_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def lay_out(harness="opencode", **settings):
+        agent = {"name": harness, "config": {"model": "m", "api_base": "http://127.0.0.1:1/v1"}}
+        tasks = {"name": "custom", "config": {"problems": sums(64)}}
+        experiment = load_experiment([], {"agent": agent, "benchmark": tasks} | settings)
+        return shards.lay_out(experiment, pending.find_work(experiment), cores=2, on_cluster=True)
+
+    return lay_out
+
+
+@pytest.mark.parametrize(
+    ("settings", "megabytes"),
+    [
+        ({"harness": "direct_llm", "max_concurrent": 64}, 4000),
+        ({}, 500 + 8 * 1400),
+        ({"harness": "openclaw", "max_concurrent": 32, "shards": 2}, 500 + 16 * 1400),
+        ({"max_concurrent": 1000}, 500 + 64 * 1400),
+        ({"matrix": {"harnesses": ["direct_llm", "opencode"]}}, 500 + 8 * 1400),
+        ({"cluster": {"memory_mb": 20000}}, 20000),
+    ],
+)
+def test_memory_fits_the_harness_and_the_attempts_of_one_job(lay_out, settings, megabytes):
+    assert lay_out(**settings).pools[0].resources["mem_mb"] == megabytes
+
+
+def test_a_grader_asks_for_what_its_tasks_declare(lay_out):
+    tasks = {"name": "harbor", "config": {"tasks_dir": str(ROOT / "tests/containers/tasks")}}
+
+    def asked(cpus):
+        return lay_out(benchmark=tasks, cluster={"cpus": cpus}).grading[0].resources["mem_mb"]
+
+    assert asked(1) == 4000 < asked(4) < asked(6)
+
+
+def test_too_little_memory_is_refused_and_little_is_warned_of(lay_out, capsys):
+    with pytest.raises(ConfigError, match="8 attempts at once needs 4,900 to 11,700 MB"):
+        lay_out(cluster={"memory_mb": 4000})
+    lay_out(cluster={"memory_mb": 8000})
+    assert "warning: cluster.memory_mb is 8,000" in capsys.readouterr().err
+
+
+def test_cells_that_share_jobs_get_the_most_that_any_asks_for(lay_out):
+    conditions = {"a": {"cluster.cpus": 4}, "b": {"cluster": {"minutes": 900, "memory_mb": 30000}}}
+    asked = lay_out(matrix={"conditions": conditions}).pools[0].resources
+    assert (asked["cpus_per_task"], asked["runtime"], asked["mem_mb"]) == (4, 900, 30000)
+
+
+@pytest.mark.parametrize("own", [{"shards": 2}, {"shard_size": 4}, {"cluster.partition": "big"}])
+def test_cells_that_share_jobs_must_agree_on_the_rest(lay_out, own):
+    with pytest.raises(ConfigError, match=f"{next(iter(own))}: the cells a and b share"):
+        lay_out(matrix={"conditions": {"a": {}, "b": own}})
