@@ -15,6 +15,7 @@ import polars as pl
 from alphadiana.analysis.compare import Comparisons, comparisons_table
 from alphadiana.analysis.results import Results, is_study, started_runs
 from alphadiana.errors import AlphaDianaError, ConfigError
+from alphadiana.settings import merge
 from alphadiana.store.run_folder import experiment_folder
 
 
@@ -22,7 +23,7 @@ def _stacked(table: str) -> cached_property[pl.DataFrame]:
     def stack(study: "Study") -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
         for cell, results in study.runs.items():
-            place = {"cell": cell, **results.manifest["labels"]}
+            place = {"cell": cell, **results.folder.manifest.labels}
             frame = getattr(results, table)
             columns = (pl.lit(label).alias(axis) for axis, label in place.items())
             frames.append(frame.select(*columns, pl.all()))
@@ -85,7 +86,7 @@ def run(
     changes = keys.overlay(changes, legacy.spell_out(files.nest(_plain(overrides or {}))))
     experiment = load_experiment(paths, changes)
     if not experiment.is_study:
-        changes = files.merge(changes, _registered_names(experiment.runs[0].resolved.config))
+        changes = merge(changes, _registered_names(experiment.runs[0].resolved.config))
 
     # Snakemake takes over its process, and keys must stay out of files and command lines.
     command = [sys.executable, "-m", "alphadiana", "run", *(str(p.resolve()) for p in paths)]

@@ -1,15 +1,26 @@
 """The base of every block of settings: strict about keys, and clear about what is wrong."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from alphadiana.errors import ConfigError, suggestion
+from alphadiana.original_keys import NO_EFFECT, RENAMED, UNSUPPORTED
 
 
 def is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip().upper() in ("", "EMPTY"))
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay `changes` over `base`, block by block."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_blocks = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merge(merged[key], value) if both_blocks else value
+    return merged
 
 
 class Settings(BaseModel):
@@ -17,12 +28,9 @@ class Settings(BaseModel):
         extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, serialize_by_alias=True
     )
 
-    # Keys that may change between invocations of one run (protocol rule 8).
+    # Keys that may change between invocations of one run.
     free: ClassVar[frozenset[str]] = frozenset()
-    # Keys of the original AlphaDiana: our name for each, those that only steer its own
-    # infrastructure, and those that would change the experiment in a way that we do not offer.
-    renamed: ClassVar[Mapping[str, str]] = {}
-    no_effect: ClassVar[frozenset[str]] = frozenset()
+    # Keys that make no sense for this class, each with the reason.
     refused: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
@@ -50,15 +58,16 @@ class Settings(BaseModel):
         if not isinstance(values, Mapping):
             return values
         names = {field.alias or name for name, field in cls.model_fields.items()}
+        renamed, no_effect, refused = _other_keys(cls)
         checked: dict[str, Any] = {}
         for key, value in values.items():
-            name = cls.renamed.get(key, key)
-            if key in cls.no_effect:
+            name = renamed.get(key) or key
+            if key in no_effect and key not in names:
                 if info.context is not None:
                     info.context.append(key)
-            elif key in cls.refused:
+            elif key in refused:
                 if value:
-                    raise ValueError(f"{key!r} is not supported: {cls.refused[key]}")
+                    raise ValueError(f"{key!r} is not supported: {refused[key]}")
             elif name not in names and cls.model_config["extra"] == "forbid":
                 raise ValueError(f"unknown key {key!r}. {suggestion(str(key), names)}")
             elif name not in checked or is_unset(checked[name]):
@@ -72,6 +81,16 @@ class OpenSettings(Settings):
     """For a plug-in that declares no settings of its own."""
 
     model_config = ConfigDict(extra="allow")
+
+
+@cache
+def _other_keys(cls: type[Settings]) -> tuple[dict[str, str], set[str], dict[str, str]]:
+    """The keys that a class knows under another name, that it ignores, and that it refuses."""
+    ours = [base.__name__ for base in cls.__mro__ if base.__module__.startswith("alphadiana.")]
+    renamed = {old: new for name in ours for old, new in RENAMED.get(name, {}).items()}
+    refused = {key: why for name in ours for key, why in UNSUPPORTED.get(name, {}).items()}
+    no_effect = {key for name in ours for key in NO_EFFECT.get(name, "").split()}
+    return renamed, no_effect, {**refused, **cls.refused}
 
 
 def _describe(error: Any, where: str) -> str:

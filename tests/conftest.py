@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+from tests.harness.rig import require
 from tests.support import Project, ScriptedEndpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -37,3 +38,8 @@ def project(tmp_path):
     project = Project(tmp_path)
     yield project
     project.stop()
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    require("sandbox", "bubblewrap")

@@ -1,57 +1,13 @@
-"""Imports point one way, and quick commands load nothing heavy."""
+"""Quick commands load nothing heavy. `lint-imports` holds the layers, from pyproject.toml."""
 
 import ast
 import re
 import subprocess
 import sys
 
-import pytest
-
 from tests.support import ROOT, experiment, sums
 
 PACKAGE = ROOT / "alphadiana"
-ABOVE_THE_PARTS = {"cli", "pipeline", "analysis", "config"}
-FORBIDDEN = {
-    "endpoint": {*ABOVE_THE_PARTS, "engine", "harness", "sandboxes", "scorers", "benchmarks"},
-    "harness": {*ABOVE_THE_PARTS, "engine", "scorers", "benchmarks"},
-    "sandboxes": {*ABOVE_THE_PARTS, "engine", "scorers", "benchmarks"},
-    "benchmarks": {*ABOVE_THE_PARTS, "engine", "harness", "scorers"},
-    "scorers": {*ABOVE_THE_PARTS, "engine"},
-    "config": {"cli", "pipeline"},
-    "engine": {"cli", "pipeline"},
-    "analysis": {"cli", "pipeline"},
-    "pipeline": {"cli"},
-}
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_imports_point_one_way(folder):
-    paths = list((PACKAGE / folder).rglob("*.py"))
-    wrong = [
-        (str(path.relative_to(PACKAGE)), name)
-        for path in paths
-        for name in imports(path)
-        if name.startswith("alphadiana.") and name.split(".")[1] in FORBIDDEN[folder]
-    ]
-    assert paths and not wrong
-
-
-def test_only_the_pipeline_knows_snakemake():
-    knowing = {
-        path.relative_to(PACKAGE).parts[0]
-        for path in PACKAGE.rglob("*.py")
-        if any(name.startswith("snakemake") for name in imports(path))
-    }
-    assert knowing == {"pipeline"}
 
 
 def test_validate_loads_no_heavy_library(project, endpoint):

@@ -28,7 +28,7 @@ def aggregate(folder: RunFolder) -> None:
     found: dict[str, Any] = {"stamp": results.stamp}
     with _survived("the analysis of trajectories", summary["notes"]):
         found = trajectories.analyse(results)
-    if (results.manifest["config"]["analysis"] or {}).get("judge"):
+    if (results.folder.manifest.config["analysis"] or {}).get("judge"):
         with _survived("labelling", summary["notes"]):
             _add_labels(results, found)
     write_json(folder.path / trajectories.FILE, found)

@@ -28,23 +28,21 @@ class Overview:
 
     @classmethod
     def of(cls, results: Results, trajectories: dict[str, Any] | None = None) -> Self:
-        manifest, tasks = results.manifest, results.folder.tasks.values()
+        manifest, tasks = results.folder.manifest, results.folder.tasks.values()
         problems = [t.problem + "".join(a.sha256 for a in t.attachments) for t in tasks]
         references = [t.reference + (digest(t.grading) if t.grading else "") for t in tasks]
         # A reproduction reads stored tasks, and stands for the benchmark that they came from.
-        benchmark = manifest["benchmark"].get("stored_from") or manifest["config"]["benchmark"]
-        settings = _flat(manifest["config"] | {"benchmark": benchmark}) | _flat(
-            manifest["experiment"]
-        )
-        settings |= {"commit": manifest["commit"], "sha256.code": manifest["sha256"]["code"]}
+        benchmark = manifest.benchmark.get("stored_from") or manifest.config["benchmark"]
+        settings = _flat(manifest.config | {"benchmark": benchmark}) | _flat(manifest.experiment)
+        settings |= {"commit": manifest.commit, "sha256.code": manifest.sha256.code}
         return cls(
             results.folder.path,
             results.run_id,
-            manifest["labels"],
+            manifest.labels,
             results.summary,
-            manifest["experiment"],
+            manifest.experiment,
             {key: value for key, value in settings.items() if key not in _NOT_SETTINGS},
-            {key: manifest[key] for key in ("created", "commit", "dirty")},
+            {key: getattr(manifest, key) for key in ("created", "commit", "dirty")},
             results.tasks.with_columns(
                 problem=pl.Series(problems).hash(), reference=pl.Series(references).hash()
             ),

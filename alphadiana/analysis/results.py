@@ -33,13 +33,17 @@ class Results:
     """What was recorded when it was opened. Open it again to see more of a live run."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.manifest = folder, folder.manifest
-        self.run_id: str = self.manifest["run_id"]
+        self.folder, self.run_id = folder, folder.manifest.run_id
         self.stamp = folder.stamp()
         self._reading = threading.Lock()  # the viewer's threads share one decompressor
 
     def __repr__(self) -> str:
         return f"Results({str(self.folder.path)!r})"
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The contents of manifest.json."""
+        return dict(msgspec.to_builtins(self.folder.manifest))
 
     @cached_property
     def attempts(self) -> pl.DataFrame:
@@ -71,7 +75,7 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        config = self.manifest["config"]
+        config = self.folder.manifest.config
         sandbox = config["sandbox"] and config["sandbox"]["name"]
         counts = summarise(self.samples, self.attempts, self.folder.damage)
         return {

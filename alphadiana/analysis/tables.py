@@ -132,7 +132,7 @@ def samples_table(folder: RunFolder, attempts: pl.DataFrame) -> pl.DataFrame:
         {"task_id": [t.task_id for t in tasks], "category": [t.category or None for t in tasks]},
         schema={"task_id": str, "category": str},
     ).join(
-        pl.DataFrame({"sample_id": range(folder.manifest["config"]["num_samples"])}),
+        pl.DataFrame({"sample_id": range(folder.manifest.num_samples)}),
         how="cross",
         maintain_order="left_right",
     )

@@ -1,6 +1,6 @@
 """The settings that every benchmark made of rows takes."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
@@ -9,14 +9,6 @@ from alphadiana.settings import Settings
 
 class DatasetConfig(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
-    renamed: ClassVar = {
-        "dataset_index": "dataset_indices",
-        "categories": "category",
-        "subset": "data_config",
-        "config_name": "data_config",
-        "limit": "max_tasks",
-        "image_field": "image_fields",
-    }
 
     path: str = Field("", description="A JSONL, JSON, CSV, TSV or Parquet file to read instead.")
     dataset: str = Field("", description="A Hugging Face id, or a folder with the same layout.")

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
@@ -22,8 +22,6 @@ _FROM_MACHINE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 
 class HarborConfig(Settings):
-    renamed: ClassVar = {"path": "tasks_dir", "categories": "category", "limit": "max_tasks"}
-
     tasks_dir: str = Field("", description="A folder of tasks, or the folder of one.")
     task_ids: Names = Field([], description="Only these tasks, by id or by their folder's name.")
     exclude_task_ids: Names = Field([], description="All but these.")

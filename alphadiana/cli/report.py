@@ -21,7 +21,7 @@ def main(arguments: Namespace) -> None:
         merge(folder)
         aggregate(folder)
     root = folders[0].path
-    if folders[0].manifest["labels"]:
+    if folders[0].manifest.labels:
         aggregate_study(root := root.parent)
     print(describe([read_json(folder.path / "summary.json") for folder in folders]))
     if folders[0].live_jobs():

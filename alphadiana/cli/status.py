@@ -18,7 +18,7 @@ def main(arguments: Namespace) -> None:
     summaries, live = list(map(current_summary, folders)), folders[0].live_jobs()
     if arguments.json:
         summaries = [summary | {"live": bool(live)} for summary in summaries]
-        print(json.dumps(summaries if folders[0].manifest["labels"] else summaries[0], indent=2))
+        print(json.dumps(summaries if folders[0].manifest.labels else summaries[0], indent=2))
         return
     print(describe(summaries))
     if live:

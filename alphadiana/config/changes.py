@@ -3,20 +3,18 @@ harmless."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from alphadiana.config import secrets
 from alphadiana.records import digest
+from alphadiana.store.manifest import Manifest
 from alphadiana.util.sources import Hashes
 
 if TYPE_CHECKING:
     from alphadiana.config.resolve import Resolved
 
-Manifest = Mapping[str, Any]
-
-INSTRUCTION = "benchmark.config.instruction"
 # Keys of the experiment that a run stored without them adopts. They are left out of the execution
 # fingerprint, by which such a run is found again.
 SOURCE_KEYS = {"agent.class", "agent.source_files", "agent.mounted_files"}
@@ -63,8 +61,8 @@ def shared_edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
 
 def setting_changes(manifest: Manifest, resolved: "Resolved") -> list[Change]:
     """What differs in the settings and files that define the experiment."""
-    before, now = manifest["experiment"], resolved.experiment()
-    shown, masked = secrets.separate(now)[0], manifest["sha256"].get("masked", {})
+    before, now = manifest.experiment, resolved.experiment()
+    shown, masked = secrets.separate(now)[0], manifest.sha256.masked
     # A setting that a later release added is no change while it has its default.
     keys = dict.fromkeys([*before, *resolved.experiment(with_defaults=False)])
     found: list[Change] = []
@@ -102,14 +100,14 @@ def scorer_edits(manifest: Manifest, resolved: "Resolved") -> list[Change]:
 
 
 def recorded_sources(manifest: Manifest, kind: str) -> Hashes:
-    return dict(manifest["invocations"][-1].get("source_files", {}).get(kind, {}))
+    return (manifest.invocations[-1].source_files or {}).get(kind, {})
 
 
 def _adopts(manifest: Manifest, kind: str, resolved: "Resolved") -> bool:
     """A run from before sources were recorded takes today's for its own."""
-    earlier, block = manifest["config"][kind], getattr(resolved.config, kind)
+    earlier, block = manifest.config[kind], getattr(resolved.config, kind)
     same = bool(earlier and block) and earlier["name"] == block.name
-    return same and "source_files" not in manifest["invocations"][-1]
+    return same and manifest.invocations[-1].source_files is None
 
 
 def show(value: Any) -> str:

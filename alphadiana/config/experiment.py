@@ -115,7 +115,7 @@ def _regrading(run: Run) -> str:
         return ""
     manifest, scorer = run.folder.manifest, run.resolved.config.scorer
     edits = changes.unaccepted(changes.scorer_edits(manifest, run.resolved), run.resolved)
-    if not (edits and scorer and scorer.name == manifest["config"]["scorer"]["name"]):
+    if not (edits and scorer and scorer.name == manifest.scorer_name):
         return ""
     return (
         f"{edits[0].description}, so every sample is graded again. Where an edit changes no "
@@ -139,7 +139,7 @@ def _default_name(output_dir: Path, runs: list[Resolved], is_study: bool, notes:
             if all(c.waiver for c in found) and (name == sourceless or _has_tasks(run, earlier)):
                 if not found:
                     return name
-                edited[earlier.manifest["created"]] = (
+                edited[earlier.manifest.created] = (
                     f"{found[0].description} since {name}, so this is a new run. To continue that "
                     f"one, as the edit changes no result, {changes.how_to_accept(found)}."
                 )
@@ -156,7 +156,7 @@ def _unnamed(output_dir: Path, pattern: str) -> Iterator[tuple[str, RunFolder]]:
 
 def _may_be(run: Resolved, earlier: RunFolder) -> bool:
     """A quick test that rules out most runs."""
-    recorded = earlier.manifest["fingerprints"]["execution"]
+    recorded = earlier.manifest.fingerprints.execution
     return recorded == run.execution_fingerprint or bool(run.hashed_files)
 
 

@@ -13,6 +13,7 @@ import yaml
 
 from alphadiana.config.variables import PROMPTS, TASK_TEXT
 from alphadiana.errors import ConfigError
+from alphadiana.settings import merge
 
 Data = dict[str, Any]
 
@@ -184,11 +185,3 @@ def nest(dotted: Mapping[str, Any]) -> Data:
             value = {part: value}
         data = merge(data, value)
     return data
-
-
-def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Data:
-    merged = dict(base)
-    for key, value in changes.items():
-        both_blocks = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merge(merged[key], value) if both_blocks else value
-    return merged

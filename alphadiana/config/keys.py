@@ -9,10 +9,10 @@ from typing import Any
 
 from alphadiana.config import variables
 from alphadiana.config.analysis import JudgeConfig
-from alphadiana.config.files import Data, merge, nest
+from alphadiana.config.files import Data, nest
 from alphadiana.endpoint.config import NO_KEY, ModelConfig, hosts
 from alphadiana.errors import ConfigError
-from alphadiana.settings import is_unset
+from alphadiana.settings import is_unset, merge
 from alphadiana.util.redaction import public_address
 
 # The blocks that may name a model.

@@ -1,10 +1,11 @@
-"""Files written for the original AlphaDiana, in our terms. Single keys are handled by the
-settings that they belong to; these are the ones that move between blocks."""
+"""Files written for the original AlphaDiana, in our terms. These are the keys that move
+between blocks; `original_keys.py` lists the others."""
 
 from typing import Any
 
-from alphadiana.config.files import Data, merge
+from alphadiana.config.files import Data
 from alphadiana.errors import ConfigError, suggestion
+from alphadiana.settings import merge
 
 _BLOCKS = {"data": "benchmark", "env": "sandbox"}
 _NAMED_BLOCKS = ("agent", "benchmark", "scorer", "sandbox")

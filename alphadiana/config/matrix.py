@@ -6,11 +6,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from alphadiana.config.files import Data, merge, nest
+from alphadiana.config.files import Data, nest
 from alphadiana.config.keys import overlay, unshared
 from alphadiana.config.legacy import spell_out
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.errors import ConfigError, suggestion
+from alphadiana.settings import merge
 
 MAX_CELLS = 1000
 AXES = ("models", "harnesses", "benchmarks", "conditions")
@@ -94,7 +95,7 @@ def _assign_baselines(cells: dict[str, Cell], named: Any, axes: dict[str, dict[s
 
 def _axis_name(key: str) -> str:
     name = _ALIASES.get(key, key)
-    if name not in AXES and name.partition(".")[0] not in Config.model_fields:
+    if name not in AXES and name.partition(".")[0] not in RunConfig.model_fields:
         hint = suggestion(key, [*AXES, "baseline", "exclude"])
         raise ConfigError(f"matrix: unknown axis {key!r}. {hint}")
     return name
@@ -137,7 +138,7 @@ def _changes(axis: str, label: str, entry: Any) -> Data:
         key = "model" if axis == "models" else "name"
         entry = {} if axis == "conditions" else {key: str(entry or label)}
     # Keys of the experiment stand for themselves; the others belong to the axis's own block.
-    general = {k: v for k, v in entry.items() if k.partition(".")[0] in Config.model_fields}
+    general = {k: v for k, v in entry.items() if k.partition(".")[0] in RunConfig.model_fields}
     own = {key: value for key, value in entry.items() if key not in general}
     if axis in ("models", "conditions"):
         own.pop("name", None)  # its label, in a list

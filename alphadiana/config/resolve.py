@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.benchmarks.registry import BenchmarkRegistry
 from alphadiana.config import keys, legacy, masking
-from alphadiana.config.changes import INSTRUCTION, SOURCE_KEYS
+from alphadiana.config.changes import SOURCE_KEYS
 from alphadiana.config.files import Data
-from alphadiana.config.schema import MAX_SAMPLES, AgentConfig, ComponentConfig, Config
+from alphadiana.config.schema import MAX_SAMPLES, AgentConfig, ComponentConfig, RunConfig
 from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.errors import ConfigError
 from alphadiana.harness.base import Agent
@@ -25,6 +25,7 @@ from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 from alphadiana.scorers.base import Scorer
 from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.settings import Settings, is_unset
+from alphadiana.store.manifest import INSTRUCTION
 from alphadiana.store.memory import frozen_snapshot, snapshot_digest
 from alphadiana.util.sources import Hashes
 
@@ -49,7 +50,7 @@ class Resolved:
     """`config` still holds its secrets, and has every default filled in but the agent's `timeout`,
     which gives way to a task's own unless it was given."""
 
-    config: Config
+    config: RunConfig
     model: ModelConfig
     agent: Agent
     benchmark: Benchmark
@@ -161,7 +162,7 @@ def task_text(task: Task) -> tuple[Any, ...]:
 
 def resolve(data: Data, loading: Loading) -> Resolved:
     ignored = loading.ignored
-    config = Config.parse(legacy.translate(data, ignored), ignored=ignored)
+    config = RunConfig.parse(legacy.translate(data, ignored), ignored=ignored)
     settings: dict[str, Settings] = {}
     blocks: dict[str, Any] = {}
     sources: dict[str, Hashes] = {}
@@ -264,7 +265,7 @@ def _as_judge(judge: ModelConfig, given: Data, agent: ModelConfig) -> ModelConfi
     return judge.parse(given | {"api_key": keys.judges_key(judge, agent)})
 
 
-def _choose_server(config: Config) -> Config:
+def _choose_server(config: RunConfig) -> RunConfig:
     """An `api_base` in the file wins over `serve`, and `serve` over OPENAI_BASE_URL."""
     values = config.agent.config
     if not config.serve or not is_unset(values.get("api_base")):

@@ -95,11 +95,7 @@ class Prices(Settings):
     currency: str = Field("USD", description="Only a label.")
 
 
-class Config(Settings):
-    no_effect = frozenset(
-        {"parallel_strategy", "process_shards", "sandbox_retries", "strict_isolation"}
-        | {"task_retry_on_recoverable_only", "metrics"}
-    )
+class RunConfig(Settings):
     refused: ClassVar = {"matrix": "a matrix cannot stand inside a cell"}
 
     run_id: str | None = Field(

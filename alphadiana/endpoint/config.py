@@ -43,7 +43,6 @@ class ModelConfig(Settings):
         "api_key": "OPENAI_API_KEY",
     }
     free = frozenset({"api_base", "api_key", "proxy", "max_retries", "request_timeout"})
-    renamed: ClassVar = {"model_name": "model", "stream_total_timeout": "timeout"}
 
     model: str = Field("", validate_default=True, description="Default: `OPENAI_MODEL_NAME`.")
     api_base: str | list[str] = Field(

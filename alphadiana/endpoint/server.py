@@ -121,7 +121,7 @@ class Server:
         )
 
     async def models(self) -> list[dict[str, Any]]:
-        """What the server lists; nothing if it has no such page. RequestError if it is down or locked."""
+        """List the server's models, if it can. Raises RequestError if it is down or locked."""
         try:
             async with self._http.get(
                 self._models_url,

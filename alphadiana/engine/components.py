@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from alphadiana.config import masking, secrets
 from alphadiana.config.changes import (
-    INSTRUCTION,
     Change,
     recorded_sources,
     shared_edits,
     value_changes,
 )
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.errors import Halt
 from alphadiana.records import digest
 from alphadiana.registry import Registry
+from alphadiana.store.manifest import INSTRUCTION
 from alphadiana.store.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -24,24 +24,23 @@ if TYPE_CHECKING:
     from alphadiana.scorers.base import Scorer
 
 
-def job_config(folder: RunFolder) -> Config:
+def job_config(folder: RunFolder) -> RunConfig:
     """The run's stored config, with the secrets that this invocation passed on."""
-    stored = secrets.restore(folder.manifest["config"], secrets.exported(str(folder.path)))
+    stored = secrets.restore(folder.manifest.config, secrets.exported(str(folder.path)))
     agent, scorer = (stored[kind]["config"] for kind in ("agent", "scorer"))
     # Who gets a key was settled when the run began, whatever this node's environment holds.
     for block in (agent, scorer) if "api_key" in scorer else (agent,):
         if ModelConfig.environment_key() and not block.get("api_key"):
             block["api_key"] = NO_KEY
-    return Config.parse(stored)
+    return RunConfig.parse(stored)
 
 
 def job_instruction(folder: RunFolder) -> str:
     """The benchmark's instruction, with any secret that the manifest leaves out of it."""
-    stored: str = folder.manifest["experiment"][INSTRUCTION]
-    return secrets.exported(str(folder.path)).get(INSTRUCTION, stored)
+    return secrets.exported(str(folder.path)).get(INSTRUCTION, folder.manifest.instruction)
 
 
-def job_agent(folder: RunFolder, config: Config, access: dict[str, str]) -> "Agent":
+def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "Agent":
     """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
     from alphadiana.harness.registry import AgentRegistry
     from alphadiana.sandboxes.registry import SandboxRegistry
@@ -54,12 +53,12 @@ def job_agent(folder: RunFolder, config: Config, access: dict[str, str]) -> "Age
         if ScorerRegistry.get(config.scorer.name).needs_sandbox:
             check_source(folder, ScorerRegistry, config.scorer.name)
     for key, value in masking.for_storage(agent.identity(), config.agent.config)[0].items():
-        if digest(recorded := folder.manifest["experiment"].get(f"agent.{key}")) != digest(value):
+        if digest(recorded := folder.manifest.experiment.get(f"agent.{key}")) != digest(value):
             _halt(list(value_changes(f"agent.{key}", recorded, value, agent.hashed_files())))
     return agent
 
 
-def job_sandbox(config: Config, hidden: list[str]) -> "Sandbox":
+def job_sandbox(config: RunConfig, hidden: list[str]) -> "Sandbox":
     from alphadiana.sandboxes.registry import SandboxRegistry
 
     assert config.sandbox
@@ -68,7 +67,7 @@ def job_sandbox(config: Config, hidden: list[str]) -> "Sandbox":
     return sandbox
 
 
-def job_scorer(config: Config) -> "Scorer":
+def job_scorer(config: RunConfig) -> "Scorer":
     from alphadiana.scorers.registry import ScorerRegistry
 
     assert config.scorer

@@ -37,17 +37,16 @@ def _compressed(batch: pl.DataFrame) -> bytes:
 def _records(folder: RunFolder, history: History) -> Iterator[dict[str, Any]]:
     """A line per attempt under the original AlphaDiana's field names, and ours after them."""
     manifest = folder.manifest
-    config = manifest["config"]
+    config = manifest.config
     agent = config["agent"]["config"]
     common = {
-        "run_id": manifest["run_id"],
-        "agent_name": manifest["experiment"]["agent.name"],
-        "agent_version": manifest["versions"]["harness"],
-        "benchmark_name": manifest["experiment"]["benchmark.name"],
+        "run_id": manifest.run_id,
+        "agent_name": manifest.experiment["agent.name"],
+        "agent_version": manifest.versions.harness,
+        "benchmark_name": manifest.experiment["benchmark.name"],
         "scorer_name": config["scorer"]["name"],
         "num_samples": config["num_samples"],
-        "system_prompt": agent.get("system_prompt")
-        or manifest["experiment"]["benchmark.config.instruction"],
+        "system_prompt": agent.get("system_prompt") or manifest.instruction,
         "top_logprobs": agent.get("top_logprobs") if agent.get("capture_logprobs") else None,
         "int16_probability_scale": INT16_SCALE,
     }

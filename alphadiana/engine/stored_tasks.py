@@ -19,7 +19,7 @@ class StoredTasks(Benchmark):
     def setup(self, config: Mapping[str, Any]) -> None:
         super().setup(config)
         self._folder = RunFolder(Path(self.config.path))
-        experiment = self._folder.manifest["experiment"]
+        experiment = self._folder.manifest.experiment
         self.name = experiment["benchmark.name"]  # type: ignore[misc]
         self.instruction = experiment["benchmark.config.instruction"]
 
@@ -31,4 +31,4 @@ class StoredTasks(Benchmark):
 
     def provenance(self) -> dict[str, Any]:
         manifest = self._folder.manifest
-        return {"stored_from": manifest["config"]["benchmark"], **manifest["benchmark"]}
+        return {"stored_from": manifest.config["benchmark"], **manifest.benchmark}

@@ -20,7 +20,7 @@ from alphadiana.store.run_folder import RunFolder
 from alphadiana.util import own_imports
 
 if TYPE_CHECKING:
-    from alphadiana.config.schema import Config
+    from alphadiana.config.schema import RunConfig
     from alphadiana.scorers.base import Scorer
 
 
@@ -57,7 +57,7 @@ def grade(invocation: Invocation, run: int, job: int) -> None:
         heartbeat.stop()
 
 
-def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "Config") -> "Scorer":
+def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "RunConfig") -> "Scorer":
     from alphadiana.engine.components import check_source, job_sandbox, job_scorer
     from alphadiana.scorers.registry import ScorerRegistry
 

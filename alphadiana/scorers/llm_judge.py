@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -36,9 +36,8 @@ _MAX_RESPONSE = 30_000
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
-class JudgeConfig(ModelConfig):
+class LLMJudgeConfig(ModelConfig):
     free = ModelConfig.free | {"max_concurrent", "outage_timeout", "timeout", "stream"}
-    renamed: ClassVar = {**ModelConfig.renamed, "judge_model": "model"}
 
     model: str = Field(description="The judge. There is no default, lest a model judge itself.")
     system_prompt: str | None = Field(None, description="Replaces the criteria for a verdict.")
@@ -60,7 +59,7 @@ class JudgeConfig(ModelConfig):
         return values
 
     @model_validator(mode="after")
-    def _require_address(self) -> "JudgeConfig":
+    def _require_address(self) -> "LLMJudgeConfig":
         if not self.addresses:
             raise ValueError("llm_judge needs `api_base`, or OPENAI_BASE_URL")
         return self
@@ -70,8 +69,8 @@ class LLMJudge(Scorer):
     name = "llm_judge"
     version = "1"  # raise it when the prompt changes: every run then pays for new verdicts
     calls_a_model = True
-    Config = JudgeConfig
-    config: JudgeConfig
+    Config = LLMJudgeConfig
+    config: LLMJudgeConfig
 
     def setup(self, config: Mapping[str, Any]) -> None:
         super().setup(config)

@@ -17,8 +17,6 @@ _QUANTITIES = Quantities()
 
 
 class NumericConfig(RuleConfig):
-    no_effect = frozenset()
-
     tolerance: NonNegativeFloat = Field(
         0,
         description="The error allowed, as a share of the reference (absolute if that is 0). "

@@ -20,7 +20,6 @@ _MAX_SHOWN = 1000
 
 class RuleConfig(Settings):
     free = frozenset({"timeout"})
-    no_effect = frozenset({"tolerance"})  # the original too reads it only for `numeric`
 
     timeout: PositiveFloat = Field(
         30, description="Seconds for one answer, after which it is left ungraded."

@@ -33,7 +33,7 @@ def frozen_snapshot(source: str, output_dir: str) -> bytes:
 
 def _last_snapshot(folder: RunFolder) -> bytes:
     """The memory at the end of a finished run's chain."""
-    config, source = folder.manifest["config"], f"memory.from: the run {folder.manifest['run_id']}"
+    config, source = folder.manifest.config, f"memory.from: the run {folder.manifest.run_id}"
     if config["memory"]["policy"] == "within_task" and len(folder.tasks) > 1:
         raise ConfigError(
             f"{source} kept a memory for each of its {len(folder.tasks):,} tasks, so it has no "

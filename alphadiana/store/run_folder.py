@@ -27,6 +27,7 @@ from alphadiana.records import (
 from alphadiana.store.job_status import WORK, JobStatus, JobStatuses
 from alphadiana.store.journal import Journal, PackReader
 from alphadiana.store.journal_reader import ATTACHMENTS, JournalReader
+from alphadiana.store.manifest import Manifest
 from alphadiana.util.files import create_once, read_json, replacing
 
 History = dict[Sample, list[Attempt]]
@@ -48,14 +49,17 @@ class RunFolder:
         self.damage: list[str] = []
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        manifest: dict[str, Any] = read_json(self.manifest_file)
-        if manifest.get("format_version") != FORMAT_VERSION:
+    def manifest(self) -> Manifest:
+        stored = read_json(self.manifest_file)
+        if (version := stored.get("format_version")) != FORMAT_VERSION:
             raise StoreError(
-                f"{self.path} has format {manifest.get('format_version')}, and this AlphaDiana "
-                f"reads format {FORMAT_VERSION}. Update AlphaDiana."
+                f"{self.path} has format {version}, and this AlphaDiana reads format "
+                f"{FORMAT_VERSION}. Update AlphaDiana."
             )
-        return manifest
+        try:
+            return msgspec.convert(stored, Manifest)
+        except msgspec.ValidationError as error:
+            raise StoreError(f"cannot read {self.manifest_file}: {error}") from None
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -156,10 +160,7 @@ class RunFolder:
     def in_order(self, history: History) -> Iterator[tuple[Task, int, Attempt, str]]:
         """Each attempt in the plan's order, with its task, its number and the fingerprint that a
         current grade of it has."""
-        scorer, samples = (
-            self.manifest["fingerprints"]["grading"],
-            self.manifest["config"]["num_samples"],
-        )
+        scorer, samples = self.manifest.fingerprints.grading, self.manifest.num_samples
         for task in self.tasks.values():
             fingerprint = grade_fingerprint(scorer, task)
             for sample_id in range(samples):

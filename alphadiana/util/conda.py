@@ -1,13 +1,13 @@
 """Programs from conda-forge, installed in the cache folder with no root and no conda."""
 
 import asyncio
-import fcntl
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 from alphadiana.errors import SetupError
+from alphadiana.util.files import install_lock
 from alphadiana.util.paths import cache_dir
 
 
@@ -21,9 +21,7 @@ def conda_env(name: str, specs: list[str]) -> Path:
 
     if is_installed():
         return prefix
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with (prefix.parent / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with install_lock(prefix):
         if not is_installed():
             print(f"Installing {', '.join(specs)} in {prefix}", file=sys.stderr)
             command = [sys.executable, "-m", __name__, str(prefix), *specs]

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -43,6 +43,13 @@ def create_once(path: Path, data: bytes) -> None:
         if not path.exists():  # a file system without hard links
             draft.replace(path)
     draft.unlink(missing_ok=True)
+
+
+def install_lock(path: Path) -> AbstractContextManager[object]:
+    """A lock that lets one process at a time install something at this path."""
+    from filelock import FileLock
+
+    return FileLock(f"{path}.lock")
 
 
 def write_json(path: Path, value: Any, *, durable: bool = False) -> None:

@@ -110,7 +110,7 @@ def peer_program(name: str) -> Path:
 
 
 def run_peer_script(name: str, folder: Path, *arguments: object) -> Timing:
-    return timed([peer_program("python"), ROOT / "benchmarks" / "peers" / name, *arguments], folder)
+    return timed([peer_program("python"), ROOT / "scripts/timing/peers" / name, *arguments], folder)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

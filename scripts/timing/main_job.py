@@ -26,7 +26,7 @@ def lm_eval(url: str, count: int) -> Timing:
     model = f"model=scripted,base_url={url}/chat/completions,num_concurrent=64"
     command = [common.peer_program("lm_eval"), "--model", "local-chat-completions"]
     command += ["--model_args", f"{model},tokenized_requests=False", "--apply_chat_template"]
-    command += ["--include_path", common.ROOT / "benchmarks" / "peers", "--tasks", "sums"]
+    command += ["--include_path", common.ROOT / "scripts/timing/peers", "--tasks", "sums"]
     command += ["--log_samples", "--output_path", "out"]
     with common.scratch() as folder:
         common.write_tasks(folder, count)

@@ -40,7 +40,7 @@ def record_run(folder, name, outcomes, settings=None, *, tokens=10, steps=None):
     blob = attempts.keep(msgspec.json.encode(Transcript("Answer: 1", trajectory=trajectory)))
     serial = 0
     for task, letters in zip(run.folder.tasks.values(), tasks, strict=True):
-        fingerprint = grade_fingerprint(run.folder.manifest["fingerprints"]["grading"], task)
+        fingerprint = grade_fingerprint(run.folder.manifest.fingerprints.grading, task)
         for sample_id, letter in enumerate(letters):
             for attempt, kind in enumerate({"S": "FR", "M": ""}.get(letter, letter)):
                 serial += 1

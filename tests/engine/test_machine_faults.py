@@ -1,6 +1,5 @@
 """What this machine does to an agent is never the agent's doing."""
 
-import os
 import resource
 import signal
 import subprocess
@@ -24,9 +23,7 @@ from tests.support import (
 ANSWER = 'answer = json.loads(ask()[1])["choices"][0]["message"]["content"]\n'
 
 
-@pytest.fixture(autouse=True)
-def bubblewrap():
-    require(os.access("/usr/bin/bwrap", os.X_OK), "bwrap")
+pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
 @pytest.fixture

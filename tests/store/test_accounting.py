@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from alphadiana.analysis.results import Results
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.engine.plan import chains
 from alphadiana.records import Call, End, Grade, Start, Task, grade_fingerprint
 from alphadiana.store.journal import Journal
@@ -115,7 +115,7 @@ def test_the_tables_equal_a_plain_recount(histories):
             (len(attempt["calls"]), is_known(attempt)) for attempt in attempts
         ]
 
-    config = Config.parse(
+    config = RunConfig.parse(
         {"agent": {"name": "a"}, "benchmark": {"name": "b"}, "num_samples": SAMPLES}
     )
     left = chains.remaining(chains.all_chains(0, folder.tasks, config), history, config)

@@ -29,7 +29,7 @@ def write(results: Results, target: Path) -> Iterator[Path]:
 
 
 def trajectory(results: Results, row: Json) -> Json:
-    experiment, transcript = results.manifest["experiment"], results.transcript(row)
+    experiment, transcript = results.folder.manifest.experiment, results.transcript(row)
     session = f"{results.run_id}/{row['task_id']}/{row['sample_id']}/{row['attempt']}"
     agent = {
         "name": experiment["agent.name"],

@@ -19,7 +19,7 @@ def write(results: Results, target: Path) -> Iterator[Path]:
         if task.grading and "instance" in task.grading
     }
     history = folder.history(grades=False)
-    for sample_id in range(results.manifest["config"]["num_samples"] if names else 0):
+    for sample_id in range(results.folder.manifest.num_samples if names else 0):
         path = target / f"predictions{f'_{sample_id}' if sample_id else ''}.jsonl"
         with replacing(path) as file:
             for task_id, name in names.items():

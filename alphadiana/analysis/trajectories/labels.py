@@ -41,7 +41,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
 def label(results: Results) -> dict[str, Any]:
     """Asks what was not asked before, writes labels.parquet, and returns the shares."""
-    stored, given = results.manifest["config"], secrets.exported(str(results.folder.path))
+    stored, given = results.folder.manifest.config, secrets.exported(str(results.folder.path))
     restored = secrets.blanked(secrets.restore(stored, given))
     config = AnalysisConfig.parse(restored["analysis"], "analysis")
     assert config.judge

@@ -54,7 +54,7 @@ def _image(attachment: Attachment) -> str | None:
 
 def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
     """`prefix` starts the names of this column's own parameters."""
-    task_id, count = query["task"], results.manifest["config"]["num_samples"]
+    task_id, count = query["task"], results.folder.manifest.num_samples
     sample_id = query.number(f"{prefix}sample", min(query.number("sample"), count - 1))
     of_task = results.attempts.filter(task_id=task_id).with_columns(OUTCOME)
     attempts = of_task.filter(sample_id=sample_id).to_dicts()

@@ -34,7 +34,7 @@ class Admission:
     def may_start(self, run: int) -> bool:
         budget = self.runners[run].config.token_budget
         if budget and (spent := self._spent_elsewhere[run] + self._me.tokens_by_run[run]) >= budget:
-            name = self.runners[run].folder.manifest["run_id"]
+            name = self.runners[run].folder.manifest.run_id
             reason = f"{name} has used {spent:,} tokens of its token_budget of {budget:,}."
             self.halt_run(run, f"{reason} Raise it.")
         if run in self._halted_runs:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
@@ -46,7 +46,7 @@ class AttemptRunner:
     """Makes the attempts of one run within one job."""
 
     folder: RunFolder
-    config: Config
+    config: RunConfig
     model: ModelConfig
     agent: Agent
     endpoint: Endpoint | None
@@ -61,7 +61,7 @@ class AttemptRunner:
     def __post_init__(self) -> None:
         self._serials = itertools.count()
         self._tasks_set_timeout = "timeout" not in self.model.model_fields_set
-        self._code = self.folder.manifest["invocations"][-1]["code"][:12]
+        self._code = self.folder.manifest.invocations[-1].code[:12]
         self._instruction = job_instruction(self.folder)
 
     async def attempt(

@@ -1,6 +1,6 @@
 """Noticing an agent that is broken, and not merely unlucky: all its attempts crash alike."""
 
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.engine.coordination.invocation import Invocation
 from alphadiana.records import Attempt, End
 from alphadiana.store.run_folder import RunFolder
@@ -14,7 +14,7 @@ def has_worked(folder: RunFolder) -> bool:
 def discard_crashes(folder: RunFolder) -> None:
     """If the agent has done nothing but crash alike, that says nothing about the model. Those
     attempts then do not count, so that the mended agent makes them again."""
-    config = folder.manifest["config"]
+    config = folder.manifest.config
     if not config.get("stop_after_crashes", 1) or has_worked(folder):
         return
     is_shared = config["memory"]["policy"] in ("within_task", "cross_task")
@@ -28,7 +28,7 @@ def discard_crashes(folder: RunFolder) -> None:
 class CrashWatch:
     """One job's view of one run. It reads the journals, so the other jobs' attempts count too."""
 
-    def __init__(self, folder: RunFolder, config: Config, invocation: Invocation) -> None:
+    def __init__(self, folder: RunFolder, config: RunConfig, invocation: Invocation) -> None:
         self._folder, self._invocation = folder, invocation
         self._most = config.stop_after_crashes  # None once the question is settled
         self._in_flight = self._crashes = 0
@@ -57,7 +57,7 @@ class CrashWatch:
         if self._in_flight or not self.is_in_doubt:
             return ""
         return (
-            f"the first {len(crashes):,} attempts of {self._folder.manifest['run_id']} all crashed "
+            f"the first {len(crashes):,} attempts of {self._folder.manifest.run_id} all crashed "
             "in the same way, so they do not count. Mend the agent. If the model's replies are the "
             "cause, set `stop_after_crashes: null`."
         )

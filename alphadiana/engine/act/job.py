@@ -154,7 +154,7 @@ class ActJob:
                 self._me.activity = "trying the tests"
                 await scorer.preflight(list(folder.tasks.values()))
         stack.push_async_callback(tear_down, agent)
-        keys = secrets.redactor(folder.manifest["config"], str(folder.path), access)
+        keys = secrets.redactor(folder.manifest.config, str(folder.path), access)
         count = partial(self._admission.count, run)
         return AttemptRunner(
             folder, config, model, agent, endpoint, sandbox, journal, keys, count, collect_artifacts

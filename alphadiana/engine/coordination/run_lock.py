@@ -200,7 +200,7 @@ def _review(folder: RunFolder) -> None:
     if not any(end.status == "completed" for end in folder.ends()):
         # Nothing binds the run to the model that was served then.
         shutil.rmtree(folder.served_dir, ignore_errors=True)
-    elif context := folder.manifest.get("context_length"):
+    elif context := folder.manifest.context_length:
         folder.first_seen("context", context)
 
 

@@ -126,7 +126,7 @@ class AttemptGrader:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return secrets.redactor(self.folder.manifest.get("config"), str(self.folder.path))
+        return secrets.redactor(self.folder.manifest.config, str(self.folder.path))
 
 
 def _fault_since(moment: float) -> str:

@@ -42,7 +42,7 @@ def _pending(folder: RunFolder, shard: int, shards: int) -> list[GradeRequest]:
         if record.correct is not None:
             graded[record.writer].add((record.serial, record.fingerprint, record.as_thought))
 
-    scorer, tasks, pending = folder.manifest["fingerprints"]["grading"], folder.tasks, []
+    scorer, tasks, pending = folder.manifest.fingerprints.grading, folder.tasks, []
     # A verdict given before the run's first closed thought was recorded is given again.
     thinks = functools.cache(lambda: any(end.closed_a_thought for end in folder.ends()))
     for writer in reader.writers():
@@ -93,7 +93,7 @@ def grade_if_free(folder: RunFolder) -> None:
     from alphadiana.engine.components import job_config, job_scorer
     from alphadiana.scorers.registry import ScorerRegistry
 
-    name = folder.manifest["config"]["scorer"]["name"]
+    name = folder.manifest.scorer_name
     if (
         name not in ScorerRegistry.built_in
     ):  # opening a run must not import whatever its manifest names
@@ -102,8 +102,6 @@ def grade_if_free(folder: RunFolder) -> None:
         config = job_config(folder)
         assert config.scorer
         scorer = job_scorer(config)
-        same = (
-            scorer_fingerprint(config.scorer, scorer) == folder.manifest["fingerprints"]["grading"]
-        )
+        same = scorer_fingerprint(config.scorer, scorer) == folder.manifest.fingerprints.grading
         if same and not (scorer.needs_sandbox or inspect.iscoroutinefunction(scorer.score)):
             grade(folder, scorer, shard=0, shards=1)

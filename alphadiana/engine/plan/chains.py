@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.records import Attempt
 from alphadiana.store.memory import SNAPSHOT
 from alphadiana.store.run_folder import History
@@ -30,7 +30,7 @@ class Chain(Struct, array_like=True, gc=False):
     memory: Attempt | None = None  # the one that left the snapshot to start from
 
 
-def all_chains(run: int, task_ids: Iterable[str], config: Config) -> Iterator[Chain]:
+def all_chains(run: int, task_ids: Iterable[str], config: RunConfig) -> Iterator[Chain]:
     numbers = range(config.num_samples)
     if config.memory.policy == "cross_task":
         yield Chain(run, [PendingSample(task_id, n) for task_id in task_ids for n in numbers])
@@ -45,7 +45,7 @@ def all_chains(run: int, task_ids: Iterable[str], config: Config) -> Iterator[Ch
 
 
 def remaining(
-    chains: Iterable[Chain], history: History, config: Config, *, same_invocation: bool = False
+    chains: Iterable[Chain], history: History, config: RunConfig, *, same_invocation: bool = False
 ) -> Iterator[Chain]:
     """The chains without what `history` settles. Failures in it use up `task_retries` only if they
     happened in this invocation.

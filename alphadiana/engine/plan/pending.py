@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alphadiana.config.experiment import Experiment, Run
-from alphadiana.config.schema import Config
+from alphadiana.config.schema import RunConfig
 from alphadiana.engine.coordination.invocation import REDOING
 from alphadiana.engine.plan import chains, resume
 from alphadiana.engine.plan.chains import Chain
@@ -28,7 +28,7 @@ class PendingRun:
     tokens_spent: int = 0
 
     @property
-    def config(self) -> Config:
+    def config(self) -> RunConfig:
         return self.run.resolved.config
 
 
@@ -69,7 +69,7 @@ def find_work(experiment: Experiment) -> list[PendingRun]:
         if continues and (changes := resume.changes(run, history)):
             if _holds_results(history):
                 raise ConfigError(
-                    f"{folder.manifest['run_id']} was started with other settings:\n  "
+                    f"{folder.manifest.run_id} was started with other settings:\n  "
                     + "\n  ".join(changes)
                     + "\nUndo the change, choose another run_id, or start again with --redo-all "
                     "(with snakemake: --config redo_all=true), which keeps the old results."
@@ -112,5 +112,5 @@ def _is_finished(run: Run) -> bool:
     return (
         not (retried or summary["missing"] or summary["ungraded"] or summary.get("running"))
         and summary["stamp"] == folder.stamp()
-        and folder.manifest["fingerprints"]["revision"] == resume.revision(run)
+        and folder.manifest.fingerprints.revision == resume.revision(run)
     )

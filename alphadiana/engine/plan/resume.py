@@ -4,7 +4,6 @@ from typing import Any
 
 from alphadiana.config import masking, secrets
 from alphadiana.config.changes import (
-    INSTRUCTION,
     Change,
     how_to_accept,
     scorer_edits,
@@ -18,6 +17,7 @@ from alphadiana.config.served import serve_changes, served_files
 from alphadiana.errors import ConfigError
 from alphadiana.records import digest
 from alphadiana.store import provenance
+from alphadiana.store.manifest import INSTRUCTION
 from alphadiana.store.run_folder import History
 
 
@@ -54,7 +54,7 @@ def grading_fingerprints(run: Run) -> dict[str, str]:
         and folder.manifest_file.exists()
         and not unaccepted(scorer_edits(folder.manifest, resolved), resolved)
     ):
-        source = folder.manifest["fingerprints"].get("scorer_source", "")
+        source = folder.manifest.fingerprints.scorer_source
     assert resolved.config.scorer
     grading = scorer_fingerprint(
         resolved.config.scorer, resolved.scorer, source, resolved.variables
@@ -80,12 +80,12 @@ def differences(run: Run) -> list[Change]:
     """In the settings, the user's files and the served model, whether accepted or not."""
     stored = run.folder.manifest
     found = setting_changes(stored, run.resolved)
-    served = [invocation for invocation in stored["invocations"] if "serve" in invocation]
-    if served and (now := served_record(run)):
-        if served[-1].get("serve_sha256") != now["serve_sha256"]:
-            found += serve_changes(served[-1]["serve"], now["serve"])
+    before = next((each for each in reversed(stored.invocations) if each.serve), None)
+    if before and before.serve and (now := served_record(run)):
+        if before.serve_sha256 != now["serve_sha256"]:
+            found += serve_changes(before.serve, now["serve"])
         # A file that only one side has is named by a changed command, or lies on another machine.
-        found += shared_edits("serve", served[-1].get("serve_files", {}), now["serve_files"])
+        found += shared_edits("serve", before.serve_files, now["serve_files"])
     return found
 
 
@@ -97,7 +97,7 @@ def served_record(run: Run) -> dict[str, Any]:
     masked = masking.mask(serve.model_dump(mode="json"), own)
     return {
         "serve": masking.for_storage(masked, own)[0],
-        "serve_sha256": digest(masked),  # the same whatever else the environment hides
+        "serve_sha256": digest(masked),
         "serve_files": served_files(masked),
     }
 
@@ -105,9 +105,7 @@ def served_record(run: Run) -> dict[str, Any]:
 def check_context(run: Run, context_length: int | None) -> None:
     """The default output limit follows from the server's context, and must not shift unseen."""
     model = run.resolved.model
-    before = (
-        run.folder.manifest.get("context_length") if run.folder.manifest_file.exists() else None
-    )
+    before = run.folder.manifest.context_length if run.folder.manifest_file.exists() else None
     if before and context_length and before != context_length and not model.context_length:
         limit = model.max_tokens
         if not limit or limit > min(before, context_length):
@@ -147,9 +145,7 @@ def _chain_changes(run: Run, begun: set[str]) -> list[str]:
     reached = earlier[: max((n for n, name in enumerate(earlier, 1) if name in begun), default=0)]
     if [task.task_id for task in run.resolved.tasks[: len(reached)]] != reached:
         return ["benchmark: under cross_task memory the order of tasks is fixed; add at the end"]
-    if len(reached) > 1 and config.num_samples != (
-        was := run.folder.manifest["config"]["num_samples"]
-    ):
+    if len(reached) > 1 and config.num_samples != (was := run.folder.manifest.num_samples):
         return [
             f"num_samples: was {was}, now {config.num_samples}. Under cross_task memory that "
             f"would change what task {reached[1]!r} found in the memory."
@@ -163,5 +159,5 @@ def check_frozen(run: Run, continues: bool) -> None:
         raise ConfigError("frozen: this AlphaDiana has no commit: use a git checkout or git URL")
     if source["dirty"]:
         raise ConfigError("frozen: the checkout is dirty. Commit or undo its changes.")
-    if continues and (recorded := run.folder.manifest["commit"]) != source["commit"]:
+    if continues and (recorded := run.folder.manifest.commit) != source["commit"]:
         raise ConfigError(f"frozen: the run began on commit {recorded}, not {source['commit']}")

@@ -23,64 +23,55 @@ from alphadiana.errors import ConfigError
 from alphadiana.records import FORMAT_VERSION, digest
 from alphadiana.store import provenance
 from alphadiana.store.journal import Journal
+from alphadiana.store.manifest import Checksums, Fingerprints, InvocationRecord, Manifest, Versions
 from alphadiana.store.memory import FROZEN_FILE
 from alphadiana.util.files import replacing, write_json
 
 
 def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | None) -> None:
-    """Store the plan. The top of the manifest describes the code that began the run."""
+    """Store a run's manifest and tasks. The top of the manifest describes its first invocation."""
     resolved, folder = run.resolved, run.folder
-    earlier = folder.manifest if folder.manifest_file.exists() else {}
-    for key, before in earlier.get("sandbox", {}).items():
+    earlier = folder.manifest if folder.manifest_file.exists() else None
+    found = [*differences(run), *scorer_edits(earlier, resolved)] if earlier else []
+    earlier = earlier or Manifest(format_version=FORMAT_VERSION)
+    for key, before in earlier.sandbox.items():
         if prepared.get(key, before) != before:
             raise ConfigError(f"sandbox: {key} was {show(before)}, now {show(prepared[key])}")
-    exact = resolved.experiment()
+    exact, accepted = resolved.experiment(), resolved.config.harmless_changes
     experiment = masking.for_storage(exact, resolved.own_secrets)[0]
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    invocation = {"time": now, **provenance.source(), "code": provenance.code_sha256()}
     config, hidden = stored_config(run)
-    invocation |= served_record(run)
-    invocation["source_files"] = {kind: files for kind, files in resolved.sources.items() if files}
-    found = [*differences(run), *scorer_edits(earlier, resolved)] if earlier else []
-    if accepted := [c for c in found if c.waiver in resolved.config.harmless_changes]:
-        invocation["harmless_changes"] = {c.waiver: c.description for c in accepted}
-    first = earlier["invocations"][0] if earlier else invocation
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "run_id": "/".join(folder.path.parts[-2 if run.labels else -1 :]),
-        "labels": run.labels,
-        "created": first["time"],
-        "commit": first["commit"],
-        "dirty": first["dirty"],
-        "config": config,
-        "secret_variables": secrets.variables_holding(hidden),
-        "context_length": earlier.get("context_length") or context_length,
-        "experiment": experiment,
-        "requested": resolved.requested,
-        "fingerprints": {
-            "execution": resolved.execution_fingerprint,
-            **grading_fingerprints(run),
-            "revision": revision(run),
-        },
-        "sha256": {
-            "code": first["code"],
-            "tasks": resolved.tasks_sha256,
-            "skills": experiment.get("agent.skills", {}),
-            # Of the settings that hold the value of a variable which only looks like a key.
-            "masked": {
-                key: digest(value) for key, value in exact.items() if value != experiment[key]
-            },
-        },
-        "versions": {
-            "harness": experiment.get("agent.version"),
-            "packages": earlier["versions"]["packages"]
-            if earlier
-            else provenance.package_versions(),
-        },
-        "benchmark": resolved.benchmark.provenance(),
-        "sandbox": earlier.get("sandbox", {}) | prepared,
-        "invocations": [*earlier.get("invocations", []), invocation],
-    }
+    this = InvocationRecord(
+        time=datetime.now(UTC).isoformat(timespec="seconds"),
+        code=provenance.code_sha256(),
+        source_files={kind: files for kind, files in resolved.sources.items() if files},
+        harmless_changes={c.waiver: c.description for c in found if c.waiver in accepted},
+        **provenance.source(),
+        **served_record(run),
+    )
+    first = [*earlier.invocations, this][0]
+    masked = {key: digest(value) for key, value in exact.items() if value != experiment[key]}
+    packages = earlier.versions.packages or provenance.package_versions()
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        run_id="/".join(folder.path.parts[-2 if run.labels else -1 :]),
+        labels=run.labels,
+        created=first.time,
+        commit=first.commit,
+        dirty=first.dirty,
+        config=config,
+        secret_variables=secrets.variables_holding(hidden),
+        context_length=earlier.context_length or context_length,
+        experiment=experiment,
+        requested=resolved.requested,
+        fingerprints=Fingerprints(
+            resolved.execution_fingerprint, **grading_fingerprints(run), revision=revision(run)
+        ),
+        sha256=Checksums(first.code, resolved.tasks_sha256, exact.get("agent.skills", {}), masked),
+        versions=Versions(experiment.get("agent.version"), packages),
+        benchmark=resolved.benchmark.provenance(),
+        sandbox=earlier.sandbox | prepared,
+        invocations=[*earlier.invocations, this],
+    )
     if resolved.frozen_memory is not None:
         with replacing(folder.path / FROZEN_FILE, durable=True) as file:
             file.write(resolved.frozen_memory)

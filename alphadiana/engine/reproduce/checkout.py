@@ -5,25 +5,25 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from alphadiana.errors import SetupError
 from alphadiana.store import provenance
+from alphadiana.store.manifest import Manifest
 from alphadiana.util.paths import SHIPPED, cache_dir
 
 _OTHERWISE = "To use the code installed now, add --current-code."
 
 
-def python_for(manifest: dict[str, Any]) -> Path:
+def python_for(manifest: Manifest) -> Path:
     """This interpreter if it has the same code and packages; else one made in the cache folder."""
-    packages, commit = manifest["versions"]["packages"], manifest["commit"]
+    packages, commit = manifest.versions.packages, manifest.commit or ""
     if (
-        manifest["sha256"]["code"] == provenance.code_sha256()
-        and commit == provenance.source()["commit"]
+        manifest.sha256.code == provenance.code_sha256()
+        and manifest.commit == provenance.source()["commit"]
         and packages.items() <= provenance.package_versions().items()
     ):
         return Path(sys.executable)
-    if not re.fullmatch(r"[0-9a-f]{40,64}", commit or ""):
+    if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
         raise SetupError(f"the run was made by code without a commit. {_OTHERWISE}")
     checkout = cache_dir() / "checkouts" / str(commit)
     if not (checkout / "scripts" / "setup").exists():

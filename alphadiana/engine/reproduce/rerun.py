@@ -17,6 +17,7 @@ from alphadiana.config.files import Data
 from alphadiana.endpoint.config import NO_KEY, hosts
 from alphadiana.errors import AlphaDianaError, ConfigError
 from alphadiana.harness.programs.base import SandboxedConfig
+from alphadiana.store.manifest import Manifest
 from alphadiana.store.memory import FROZEN_FILE
 from alphadiana.store.run_folder import RunFolder
 from alphadiana.util.redaction import HIDDEN
@@ -40,8 +41,8 @@ def reproduce(original: RunFolder, python: Path, overrides: Data, options: list[
 
 def _config_of(original: RunFolder, overrides: Data) -> Data:
     manifest = original.manifest
-    results = original.path.parents[1 if manifest["labels"] else 0]
-    stem = manifest["run_id"].replace("/", "-")
+    results = original.path.parents[1 if manifest.labels else 0]
+    stem = manifest.run_id.replace("/", "-")
     names = (f"{stem}-reproduction-{number}" for number in itertools.count(1))
     config: Data = _with_secrets(manifest, overrides) | {
         # The first that has not been compared yet, so that an interrupted one continues.
@@ -57,24 +58,24 @@ def _config_of(original: RunFolder, overrides: Data) -> Data:
         config["memory"]["from"] = str(original.path / FROZEN_FILE)
     # Earlier releases stored the default timeout as if it had been given.
     agent, default = config["agent"]["config"], SandboxedConfig.model_fields["timeout"].default
-    is_earlier = "source_files" not in manifest["invocations"][-1]
+    is_earlier = manifest.invocations[-1].source_files is None
     if is_earlier and agent.get("timeout") == default:
         del agent["timeout"]
     return config
 
 
-def _with_secrets(manifest: dict[str, Any], overrides: Data) -> Data:
+def _with_secrets(manifest: Manifest, overrides: Data) -> Data:
     """From the variables that they came from, so that no other key goes to the run's address."""
     found, given = {}, secrets.separate(overrides)[1]
-    for path, name in manifest.get("secret_variables", {}).items():
+    for path, name in manifest.secret_variables.items():
         if name not in os.environ and not name.startswith("OPENAI_") and path not in given:
             raise ConfigError(f"{path[1:].replace('/', '.')} came from {name}, which is not set")
         found[path] = os.environ.get(name, "")
-    config = secrets.restore(manifest["config"], found)
+    config = secrets.restore(manifest.config, found)
     for place, kind in keys.BLOCKS.items():
         block, key = (
             keys.block_at(config, place),
-            keys.block_at(manifest["config"], place).get("api_key"),
+            keys.block_at(manifest.config, place).get("api_key"),
         )
         address, todays = block.get("api_base"), hosts(kind.from_environment("api_base"))
         if not address or "api_key" not in block:
@@ -109,9 +110,9 @@ def compare(original: RunFolder, again: RunFolder) -> list[str]:
         for key in before
         if before[key] != after[key]
     ]
-    if original.manifest["dirty"]:
+    if original.manifest.dirty:
         lines.append("The original ran with uncommitted changes, which no commit can restore.")
-    if len({invocation["code"] for invocation in original.manifest["invocations"]}) > 1:
+    if len({invocation.code for invocation in original.manifest.invocations}) > 1:
         lines.append("The original was continued by other code: see `code` in attempts.parquet.")
     differing = both.filter(~pl.col("matches"))
     lines.append(f"Samples: {len(both) - len(differing):,} match, {len(differing):,} differ")
@@ -130,14 +131,14 @@ def _outcomes(results: Results) -> pl.DataFrame:
     return results.samples.select(*tables.SAMPLE, *_COMPARED, message=messages)
 
 
-def _provenance(manifest: dict[str, Any]) -> dict[str, Any]:
+def _provenance(manifest: Manifest) -> dict[str, Any]:
     return {
-        "commit": manifest["commit"],
-        "code": manifest["sha256"]["code"],
-        "tasks": manifest["sha256"]["tasks"],
-        "settings": manifest["experiment"],
-        "scorer": manifest["fingerprints"]["grading"],
-        "packages": manifest["versions"]["packages"],
+        "commit": manifest.commit,
+        "code": manifest.sha256.code,
+        "tasks": manifest.sha256.tasks,
+        "settings": manifest.experiment,
+        "scorer": manifest.fingerprints.grading,
+        "packages": manifest.versions.packages,
     }
 
 

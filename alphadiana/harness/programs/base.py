@@ -32,7 +32,6 @@ _MAX_WATCHED = 500  # files whose times are read before each attempt
 
 class SandboxedConfig(ModelConfig):
     free = ModelConfig.free | {"skills"}  # their content counts, and not where they lie
-    renamed: ClassVar = {**ModelConfig.renamed, "skill_folder": "skills"}
 
     system_prompt: str | None = Field(
         None, description="Goes before the problem. The program's own system prompt stays."

@@ -1,6 +1,5 @@
 """A harness that `alphadiana install` sets up in the cache folder, at a pinned version."""
 
-import fcntl
 import json
 import os
 import re
@@ -17,7 +16,9 @@ from alphadiana.endpoint.request import ServerCapabilities
 from alphadiana.errors import SetupError
 from alphadiana.harness.programs.base import Launch, SandboxedAgent, SandboxedConfig
 from alphadiana.sandboxes.box import Box
+from alphadiana.settings import merge
 from alphadiana.util.conda import conda_env
+from alphadiana.util.files import install_lock
 from alphadiana.util.paths import cache_dir
 
 NODE = "nodejs=24.16"
@@ -28,22 +29,6 @@ _UNKNOWN_CONTEXT = 131072
 
 class InstalledConfig(SandboxedConfig):
     free = SandboxedConfig.free | {"version"}  # `identity` holds it, given or not
-    renamed: ClassVar = {
-        **SandboxedConfig.renamed,
-        "normalize_system_messages": "merge_system_messages",
-        "normalize_provider_system_messages": "merge_system_messages",
-        "solver_timeout_sec": "timeout",
-    }
-    no_effect = frozenset(
-        {
-            *("admin_base_url", "proxy_base_url", "docker_host_ip", "network_mode", "bridge_port"),
-            *("rock_image", "rock_memory", "rock_cpus", "rock_startup_timeout"),
-            *("runtime", "runtime_backend", "runtime_source_image", "container_engine"),
-            *("podman_image", "podman_network", "provider_proxy_enabled", "logs_base_dir"),
-            *("gateway_token", "gateway_startup_timeout", "gateway_warmup_timeout"),
-        }
-    )
-    refused: ClassVar = {"oracle_feedback": "an agent never sees a reference or a grade"}
 
     version: str = Field(
         "", pattern=r"^(\d[\w.-]*)?$", description="Default: the version that AlphaDiana pins."
@@ -105,9 +90,7 @@ class InstalledHarness(SandboxedAgent):
 
     def install(self) -> None:
         self._check_version()
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with Path(f"{self.folder}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with install_lock(self.folder):
             if self.is_installed:
                 return
             final, draft = self.folder, Path(f"{self.folder}.draft")
@@ -125,7 +108,7 @@ class InstalledHarness(SandboxedAgent):
 
     def write_config(self, path: Path, settings: dict[str, Any]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(merged(settings, self.config.native_config), indent=1))
+        path.write_text(json.dumps(merge(settings, self.config.native_config), indent=1))
 
 
 def keep_in_workspace(box: Box, store: Path, *files: str) -> None:
@@ -156,14 +139,6 @@ def token_limits(launch: Launch) -> tuple[int, int]:
     )
     context = capabilities.context_length or _UNKNOWN_CONTEXT
     return context, min(capabilities.output_limit, context // 4)
-
-
-def merged(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in changes.items():
-        both = isinstance(value, Mapping) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if both else value
-    return result
 
 
 def link_conda(link: Path, spec: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from alphadiana.endpoint.meter import Meter
 from alphadiana.errors import SetupError
@@ -30,20 +30,6 @@ _SWITCHES = (
 
 
 class OpenClawConfig(InstalledConfig):
-    renamed: ClassVar = {
-        **InstalledConfig.renamed,
-        "OPENAI_MODEL_NAME": "model",
-        "OPENAI_BASE_URL": "api_base",
-        "OPENAI_API_KEY": "api_key",
-    }
-    no_effect = InstalledConfig.no_effect | {
-        *("rock_agent_config_path", "openclaw_config_path", "max_attempts", "stream_idle_timeout")
-    }
-    refused: ClassVar = {
-        **InstalledConfig.refused,
-        "memory_lancedb": "the gateway serves no embeddings; without it, recall is by keyword",
-    }
-
     @classmethod
     def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("model") == "openclaw":  # the name of its server, and not of a model

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 from pydantic import Field, PositiveInt
@@ -15,12 +15,12 @@ from alphadiana.harness.programs.installed import (
     InstalledConfig,
     InstalledHarness,
     link_conda,
-    merged,
     npm,
     token_limits,
 )
 from alphadiana.harness.session import Session
 from alphadiana.sandboxes.box import Box, ProcessResult, Program
+from alphadiana.settings import merge
 
 _OFFLINE = (
     *("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"),
@@ -46,16 +46,6 @@ process.exit(done.ok ? 0 : 1);
 
 
 class OpenCodeConfig(InstalledConfig):
-    renamed: ClassVar = {
-        **InstalledConfig.renamed,
-        "api_model": "model",
-        "streaming": "stream",
-        "context_limit": "context_length",
-    }
-    no_effect = InstalledConfig.no_effect | {
-        *("controller_mode", "controller_image", "controller_network", "opencode_bin")
-    }
-
     agent: str | None = Field(None, description="One of OpenCode's agents, such as `plan`.")
     variant: str | None = Field(None, description="Passed as `--variant`.")
     permission: dict[str, Any] = Field({}, description="Merged into OpenCode's `permission`.")
@@ -178,7 +168,7 @@ class OpenCode(InstalledHarness):
             "model": f"gateway/{config.model}",
             "enabled_providers": ["gateway"],
             "provider": {"gateway": provider},
-            "permission": merged(permission, config.permission),
+            "permission": merge(permission, config.permission),
             "share": "disabled",
             **dict.fromkeys(("autoupdate", "snapshot", "lsp", "formatter"), False),
         }

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import msgspec
 from pydantic import Field, PositiveInt
@@ -14,11 +14,11 @@ from alphadiana.harness.programs.installed import (
     InstalledConfig,
     InstalledHarness,
     keep_in_workspace,
-    merged,
     run_installer,
     token_limits,
 )
 from alphadiana.sandboxes.box import Box, Program
+from alphadiana.settings import merge
 
 CRATE = "zeroclawlabs"  # the makers' own; `zeroclaw` is an old release
 # Its release profile takes far longer to build, and a harness mostly waits for the model.
@@ -27,17 +27,6 @@ _MAX_ARGUMENT = 128 * 1024 - 1
 
 
 class ZeroClawConfig(InstalledConfig):
-    renamed: ClassVar = {
-        **InstalledConfig.renamed,
-        "provider_api_base": "api_base",
-        "provider_api_key": "api_key",
-    }
-    no_effect = InstalledConfig.no_effect | {"runtime_trace_mode", "zeroclaw_bin"}
-    refused: ClassVar = {
-        **InstalledConfig.refused,
-        "memory_embedding": "the gateway serves no embeddings; without it, recall is by keyword",
-    }
-
     max_tool_iterations: PositiveInt = Field(100, description="ZeroClaw's own limit on its loop.")
     max_actions_per_hour: PositiveInt = Field(10000, description="Its own limit on tool calls.")
 
@@ -65,7 +54,7 @@ class ZeroClaw(InstalledHarness):
         box = launch.box
         (home := box.home / ".zeroclaw").mkdir()
         (home / "workspace").symlink_to(box.workdir)
-        settings = merged(self._settings(launch), self.config.native_config)
+        settings = merge(self._settings(launch), self.config.native_config)
         (home / "config.toml").write_bytes(msgspec.toml.encode(settings))
         (home / "config.toml").chmod(0o600)
         images = (path for path, kind in launch.attachments.items() if kind.startswith("image/"))

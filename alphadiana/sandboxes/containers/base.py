@@ -30,7 +30,6 @@ _FETCHES_AT_ONCE = 3
 class ContainerConfig(SandboxConfig):
     # The manifest holds each image's digest, and that may not change.
     free = SandboxConfig.free | {"images"}
-    no_effect = frozenset({"namespace", "force_rebuild", "keep_container", "keep_logs", "log_dir"})
 
     image: str = Field("", description="For tasks that name none: an image's name, or a path.")
     images: dict[str, str] = Field(

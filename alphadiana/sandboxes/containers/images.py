@@ -1,10 +1,8 @@
 """Where an image comes from, and the record of it that lets every job start it at once."""
 
-import fcntl
 import re
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from msgspec import Struct, convert
 
 from alphadiana.errors import ConfigError, SetupError
 from alphadiana.records import Task, digest
-from alphadiana.util.files import read_json, write_json
+from alphadiana.util.files import install_lock, read_json, write_json
 from alphadiana.util.paths import cache_dir
 
 _USED = re.compile(r"(?m)(?:^ *FROM +(?:--\S+ +)*|--from=(?!\d+\b))(\S+)", re.IGNORECASE)
@@ -112,7 +110,7 @@ class Shelf:
         """`make` gets a path, at which it may keep files of any suffix."""
         place = self.folder / source.stamp()[:32]
         record = place.with_suffix(".json")
-        with _locked(place.with_suffix(".lock")):
+        with install_lock(place):
             if record.exists() and is_there(image := convert(read_json(record), Image)):
                 return image
             write_json(record, image := make(source, place), durable=True)
@@ -126,14 +124,6 @@ class Shelf:
 
     def _assignment(self, key: Any) -> Path:
         return self.folder / "assigned" / f"{digest(key)[:32]}.json"
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def output_of(

@@ -29,8 +29,6 @@ _REMEDIES = (
 class TestsConfig(Settings):
     # Tests that run out of time give no verdict, so more time changes none.
     free = frozenset({"timeout", "max_concurrent"})
-    renamed: ClassVar = {"max_workers": "max_concurrent"}
-    no_effect = frozenset({"cache_level", "namespace", "force_rebuild", "log_dir", "clean"})
 
     timeout: PositiveFloat | None = Field(
         None, description="Seconds for a sample's tests. Default: the task's own, else 1800."

@@ -1,0 +1,1 @@
+"""What one attempt has and leaves behind, whichever agent makes it."""

@@ -1,0 +1,80 @@
+"""A run's manifest.json: what was run, and by which code. docs/results.md describes it."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+INSTRUCTION = "benchmark.config.instruction"  # its key in `experiment`
+
+
+class InvocationRecord(Struct, omit_defaults=True):
+    """One use of the command that began or continued the run."""
+
+    time: str
+    version: str
+    commit: str | None
+    dirty: bool | None
+    code: str
+    # Hashes of the user's own classes by kind and file. None in runs that recorded none.
+    source_files: dict[str, dict[str, str]] | None = None
+    harmless_changes: dict[str, str] = {}
+    serve: dict[str, Any] | None = None
+    serve_sha256: str = ""  # of `serve`, the same whatever else the environment hides
+    serve_files: dict[str, str] = {}
+
+
+class Fingerprints(Struct):
+    execution: str = ""  # of the settings that define the experiment
+    grading: str = ""  # of the scorer; a grade counts only under the current one
+    scorer_source: str = ""
+    revision: str = ""  # of anything that could change the tables
+
+
+class Checksums(Struct):
+    code: str = ""
+    tasks: str = ""
+    skills: dict[str, str] = {}
+    masked: dict[str, str] = {}  # of settings that hold a value which only looks like a key
+
+
+class Versions(Struct):
+    harness: Any = None
+    packages: dict[str, str] = {}
+
+
+class Manifest(Struct, kw_only=True):
+    """`config` and `experiment` stay plain data, so that a run opens without its plug-ins."""
+
+    format_version: int
+    run_id: str = ""
+    labels: dict[str, str] = {}  # its place in a study
+    created: str = ""
+    commit: str | None = None
+    dirty: bool | None = None
+    config: dict[str, Any] = {}
+    secret_variables: dict[str, str] = {}
+    context_length: int | None = None
+    experiment: dict[str, Any] = {}
+    requested: int = 0
+    fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    sha256: Checksums = field(default_factory=Checksums)
+    versions: Versions = field(default_factory=Versions)
+    benchmark: dict[str, Any] = {}
+    sandbox: dict[str, Any] = {}
+    invocations: list[InvocationRecord] = []
+
+    @property
+    def num_samples(self) -> int:
+        return int(self.config["num_samples"])
+
+    @property
+    def memory_policy(self) -> str:
+        return str(self.config["memory"]["policy"])
+
+    @property
+    def scorer_name(self) -> str:
+        return str(self.config["scorer"]["name"])
+
+    @property
+    def instruction(self) -> str:
+        return str(self.experiment[INSTRUCTION])
