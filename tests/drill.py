@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -79,7 +80,8 @@ class Drill:
                 if self.folder.joinpath("attempts").exists() and getattr(self, kind)() is not False:
                     self.totals.update(["faults", kind.removeprefix("fault_")])
             self.process.wait(600)
-            assert "Traceback" not in self._output(), self._output()
+            said = self._output()  # Ctrl-C while Python is still importing shows a traceback
+            assert "Traceback" not in said or "KeyboardInterrupt" in said, said
             finished = self._finished_attempts()
             assert self.finished <= finished, "a finished attempt was lost"
             self.finished = finished
@@ -236,6 +238,9 @@ def drill(folder, setup, faults, seed):
 if __name__ == "__main__":
     faults, seed = map(int, [*sys.argv[1:], 0][:2])
     folder = tempfile.mkdtemp(prefix="drill-")
-    for setup in SAMPLES:
-        print(setup, dict(drill(folder, setup, -(-faults // len(SAMPLES)), seed)), flush=True)
+    with ThreadPoolExecutor() as pool:
+        share = -(-faults // len(SAMPLES))
+        drills = {setup: pool.submit(drill, folder, setup, share, seed) for setup in SAMPLES}
+        for setup, totals in drills.items():
+            print(setup, dict(totals.result()), flush=True)
     shutil.rmtree(folder)

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from alphadiana.analysis.tables import SAMPLE
+from alphadiana.harness.crashes import signature as crash_signature
 
 _MOST_LISTED = 20
 
@@ -57,10 +58,8 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         ),
         "output_tokens_per_correct_lower_bound": at_least / right if right else None,
         "stop_reasons": _tally(samples["stop_reason"]),
-        "errors": _tally(samples.select(pl.col("error").filter(status != "completed")).to_series()),
-        "crashes": _tally(
-            samples.select(pl.col("error").filter(status == "completed")).to_series()
-        ),
+        "errors": _errors(samples, status != "completed"),
+        "crashes": _errors(samples, status == "completed"),
         "damage": dict.fromkeys(damage[:_MOST_LISTED], 1),
         "grading_errors": _tally(samples.filter(correct.is_null())["reason"]),
         "notes": _tally(samples["notes"].drop_nulls().str.split("\n").explode()),
@@ -69,6 +68,15 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         .head(1000)
         .to_dicts(),
     }
+
+
+def _errors(samples: pl.DataFrame, chosen: pl.Expr) -> dict[str, int]:
+    """Tracebacks that are alike count together, under the first of them."""
+    errors = samples.select(pl.col("error").filter(chosen)).to_series().drop_nulls()
+    first: dict[str, str] = {}
+    tracebacks = errors.filter(errors.str.contains("\n", literal=True)).unique(maintain_order=True)
+    alike = {error: first.setdefault(crash_signature(error), error) for error in tracebacks}
+    return _tally(errors.replace(alike))
 
 
 def _tally(values: pl.Series) -> dict[str, int]:

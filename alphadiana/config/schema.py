@@ -123,10 +123,10 @@ class Config(Settings):
     task_retries: NonNegativeInt = Field(
         0, le=1000, description="Further attempts after a failed one, within one invocation."
     )
-    stop_after_crashes: PositiveInt | None = Field(
+    stop_after_crashes: PositiveInt | Literal[False] = Field(
         5,
         description="Stop if the agent's first attempts, this many or all, crash in the same way. "
-        "`null` goes on, and counts the crashes against the agent.",
+        "`false` goes on, and counts the crashes against the agent.",
     )
     harmless_changes: list[str] = Field(
         [],

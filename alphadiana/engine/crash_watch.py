@@ -30,7 +30,7 @@ class CrashWatch:
 
     def __init__(self, folder: RunFolder, config: Config, invocation: Invocation) -> None:
         self._folder, self._invocation = folder, invocation
-        self._most = config.stop_after_crashes  # None once the question is settled
+        self._most = config.stop_after_crashes or None  # None once the question is settled
         self._in_flight = self._crashes = 0
 
     @property
@@ -59,7 +59,7 @@ class CrashWatch:
         return (
             f"the first {len(crashes):,} attempts of {self._folder.manifest['run_id']} all crashed "
             "in the same way, so they do not count. Mend the agent. If the model's replies are the "
-            "cause, set `stop_after_crashes: null`."
+            "cause, set `stop_after_crashes: false`."
         )
 
 

@@ -67,8 +67,9 @@ def test_a_crash_on_some_tasks_is_the_agents_and_is_shown(project, endpoint):
 
 
 def test_crashes_can_be_declared_the_models_fault(project, endpoint):
-    project.run(with_program(project, endpoint, "int(answer)", 7, stop_after_crashes=None))
+    project.run(with_program(project, endpoint, "int(answer)", 7, stop_after_crashes=False))
     assert project.summary()["incorrect"] == 7
+    assert list(project.summary()["crashes"].values()) == [7]  # although their messages differ
 
 
 def test_an_agent_cannot_turn_a_failed_call_into_a_wrong_answer(project, endpoint):
