@@ -1,1 +1,108 @@
 """What one attempt has and leaves behind, whichever agent makes it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from alphadiana.errors import BudgetSpent
+from alphadiana.records import Step
+from alphadiana.util.machine import MACHINE
+
+
+class Clock:
+    """An attempt's own time. It stands still while we back off, wait for an endpoint or are
+    suspended."""
+
+    def __init__(self, limit: float | None = None) -> None:
+        self.limit = limit
+        self._timeout: asyncio.Timeout | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._zero = MACHINE.now()
+        self._pauses = 0
+        self._paused_at = 0.0
+
+    @property
+    def elapsed(self) -> float:
+        return (self._paused_at if self._pauses else MACHINE.now()) - self._zero
+
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._pauses)
+
+    @property
+    def has_expired(self) -> bool:
+        """Tells the deadline's cancellation from any other."""
+        return bool(self._timeout and self._timeout.expired())
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Cancels its body at the limit, and then raises BudgetSpent."""
+        timeout = asyncio.timeout(None)
+        try:
+            async with timeout:
+                self._timeout, self._zero = timeout, MACHINE.now()
+                self._schedule()
+                yield
+        except TimeoutError:
+            if timeout.expired():
+                raise BudgetSpent("timeout") from None
+            raise
+        finally:
+            self._timeout = None
+            self._schedule()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        if not self._pauses:
+            self._paused_at = MACHINE.now()
+        self._pauses += 1
+        self._schedule()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._zero += MACHINE.now() - self._paused_at
+            self._schedule()
+
+    def set_limit(self, seconds: float | None) -> None:
+        """Start again from zero with another limit, or with none."""
+        self.limit = seconds
+        self._zero = self._paused_at = MACHINE.now()
+        self._schedule()
+
+    def rewind(self, elapsed: float) -> None:
+        """Give back the time since `elapsed`, which a broken call took."""
+        self._zero += max(0, self.elapsed - elapsed)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        """The alarm only looks at the clock again, which a suspension may have put back."""
+        if self._alarm:
+            self._alarm.cancel()
+        if self._timeout and self.limit and not self._pauses and not self._timeout.expired():
+            loop, left = asyncio.get_running_loop(), self.limit - self.elapsed
+            if left > 0:
+                self._alarm = loop.call_later(left, self._schedule)
+            else:
+                self._timeout.reschedule(loop.time())
+
+
+@dataclass(kw_only=True)
+class AttemptContext:
+    """The part of an attempt that sandboxes, the gateway and scorers work with.
+
+    Its `notes`, `trajectory`, `files` and `metadata` are stored, however the attempt ends.
+    """
+
+    clock: Clock = field(default_factory=Clock)
+    environment: dict[str, Any] | None = None  # what the task needs from the sandbox
+    memory: Path | None = None  # the folder that carries over; None under the `isolated` policy
+    notes: set[str] = field(default_factory=set)
+    trajectory: list[Step] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    was_stopped: bool = False  # its program was seen standing still, while the job went on

@@ -1,98 +1,17 @@
 """What one attempt spends: its calls, its logprobs and its time, held against its budgets."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from alphadiana.context import Clock
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.wire import text_of
 from alphadiana.errors import AlphaDianaError, AttemptFailed, BudgetSpent, Halt
 from alphadiana.records import Blob, Call, EntropyStats
-from alphadiana.util.machine import MACHINE
 
 if TYPE_CHECKING:
     from alphadiana.endpoint.logprobs import CallLogprobs
     from alphadiana.endpoint.server import Server
-
-
-class Clock:
-    """An attempt's own time. It stands still while we back off, wait for an endpoint or are
-    suspended."""
-
-    def __init__(self, limit: float | None) -> None:
-        self.limit = limit
-        self._timeout: asyncio.Timeout | None = None
-        self._alarm: asyncio.TimerHandle | None = None
-        self._zero = MACHINE.now()
-        self._pauses = 0
-        self._paused_at = 0.0
-
-    @property
-    def elapsed(self) -> float:
-        return (self._paused_at if self._pauses else MACHINE.now()) - self._zero
-
-    @property
-    def is_paused(self) -> bool:
-        return bool(self._pauses)
-
-    @property
-    def has_expired(self) -> bool:
-        """Tells the deadline's cancellation from any other."""
-        return bool(self._timeout and self._timeout.expired())
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """Cancels its body at the limit, and then raises BudgetSpent."""
-        timeout = asyncio.timeout(None)
-        try:
-            async with timeout:
-                self._timeout, self._zero = timeout, MACHINE.now()
-                self._schedule()
-                yield
-        except TimeoutError:
-            if timeout.expired():
-                raise BudgetSpent("timeout") from None
-            raise
-        finally:
-            self._timeout = None
-            self._schedule()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        if not self._pauses:
-            self._paused_at = MACHINE.now()
-        self._pauses += 1
-        self._schedule()
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            if not self._pauses:
-                self._zero += MACHINE.now() - self._paused_at
-            self._schedule()
-
-    def set_limit(self, seconds: float | None) -> None:
-        """Start again from zero with another limit, or with none."""
-        self.limit = seconds
-        self._zero = self._paused_at = MACHINE.now()
-        self._schedule()
-
-    def rewind(self, elapsed: float) -> None:
-        """Give back the time since `elapsed`, which a broken call took."""
-        self._zero += max(0, self.elapsed - elapsed)
-        self._schedule()
-
-    def _schedule(self) -> None:
-        """The alarm only looks at the clock again, which a suspension may have put back."""
-        if self._alarm:
-            self._alarm.cancel()
-        if self._timeout and self.limit and not self._pauses and not self._timeout.expired():
-            loop, left = asyncio.get_running_loop(), self.limit - self.elapsed
-            if left > 0:
-                self._alarm = loop.call_later(left, self._schedule)
-            else:
-                self._timeout.reschedule(loop.time())
 
 
 class Meter:

@@ -31,8 +31,7 @@ class Oracle(Agent):
             raise AttemptFailed("the oracle works only within a run")
         if not (solution := (whole.metadata or {}).get("solution")):
             return AgentResponse(answer=whole.reference, raw_output=whole.reference)
-        assert sandbox.sandbox
-        async with sandbox.sandbox.open(sandbox) as box:
+        async with sandbox.open_box() as box:
             outcome = await box.run(_program(whole, solution, box))
             sandbox.note_exit(outcome)
         printed = (outcome.stdout + outcome.stderr).decode(errors="replace")

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from alphadiana.context import AttemptContext
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.wire import text_of
 from alphadiana.errors import AttemptFailed
@@ -35,8 +36,8 @@ class ProgramExit:
 
 
 @dataclass
-class Session:
-    """`trajectory`, `files` and `metadata` are stored with the attempt, however it ends."""
+class Session(AttemptContext):
+    """What an agent has for one attempt, beside its task."""
 
     meter: Meter
     endpoint: "Endpoint | None" = None
@@ -44,19 +45,21 @@ class Session:
     attempt: int = 0
     instruction: str = ""  # the benchmark's words on the answer's form
     sandbox: "Sandbox | None" = None
-    environment: dict[str, Any] | None = None  # what the task needs from the sandbox
-    memory: Path | None = None  # the store that carries over; None under the `isolated` policy
     task: Task | None = None  # only for an agent that `sees_solutions`
     on_open: "Callable[[Box], None] | None" = None  # lets a scorer keep what it will grade
-    trajectory: list[Step] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
-    metadata: dict[str, Any] = field(default_factory=dict)
     exit: ProgramExit | None = None
-    was_stopped: bool = False  # its program was seen standing still, while the job went on
     began: float = field(default_factory=MACHINE.now)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     _conversation: list[Message] = field(default_factory=list)
     _calls_from_threads: "set[asyncio.Task[Any]] | None" = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.clock, self.notes = self.meter.clock, self.meter.notes
+
+    def open_box(self) -> "AbstractAsyncContextManager[Box]":
+        """Open this attempt's sandbox."""
+        assert self.sandbox
+        return self.sandbox.open(self, self.on_open)
 
     async def chat(self, messages: list[Message], **options: Any) -> "Reply":
         """Call the model with the experiment's settings. `reply.step.content` is its message."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field, PositiveInt
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import BudgetSpent, ConfigError
 from alphadiana.records import StopReason, Task
 from alphadiana.registry import Component
 from alphadiana.settings import Settings
 
 if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
     from alphadiana.sandboxes.box import Box
     from alphadiana.sandboxes.watchdog import Watchdog
 
@@ -65,7 +65,7 @@ class Sandbox(Component):
                 )
         return {}
 
-    def new_box(self, session: "Session") -> "Box":
+    def new_box(self, context: AttemptContext) -> "Box":
         raise NotImplementedError
 
     def scratch_folders(self) -> list[Path]:
@@ -83,23 +83,25 @@ class Sandbox(Component):
         )
 
     @asynccontextmanager
-    async def open(self, session: "Session") -> AsyncIterator["Box"]:
+    async def open(
+        self, context: AttemptContext, on_open: "Callable[[Box], None] | None" = None
+    ) -> AsyncIterator["Box"]:
         """However the block is left, no process outlives it, and the workspace is kept."""
         with ExitStack() as self.unless_built:
-            box = self.new_box(session)
+            box = self.new_box(context)
             self.unless_built.pop_all()
         try:
-            if session.on_open:
-                session.on_open(box)
+            if on_open:
+                on_open(box)
             try:
                 yield box
             except (BudgetSpent, asyncio.CancelledError) as ending:
-                if spent_budget(ending, session):
+                if spent_budget(ending, context):
                     await box.finish(cut_short=True)
                 raise
             await box.finish(cut_short=False)
         finally:
-            with session.meter.clock.paused():
+            with context.clock.paused():
                 await box.close()
 
     @cached_property
@@ -109,8 +111,8 @@ class Sandbox(Component):
         return Watchdog()
 
 
-def spent_budget(ending: BaseException, session: "Session") -> StopReason | None:
+def spent_budget(ending: BaseException, context: AttemptContext) -> StopReason | None:
     """None for a cancellation that is not the attempt's deadline, such as Ctrl-C."""
     if isinstance(ending, BudgetSpent):
         return ending.stop_reason
-    return "timeout" if session.meter.clock.has_expired else None
+    return "timeout" if context.clock.has_expired else None

@@ -11,10 +11,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psutil
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import AttemptFailed
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.link import Link, Output, error_output
@@ -24,9 +25,6 @@ from alphadiana.sandboxes.python import portable_python
 from alphadiana.util import snapshots
 from alphadiana.util.paths import SHIPPED
 from alphadiana.util.scratch import Scratch
-
-if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
 
 KIT = "/opt/alphadiana/kit"
 GATEWAY_PORT = 47813  # where the sandbox has a network of its own; one that no task will want
@@ -61,9 +59,9 @@ class Box(ABC):
 
     has_one_user = False  # whether files and processes can belong to nobody else
 
-    def __init__(self, sandbox: Sandbox, session: "Session") -> None:
-        self.sandbox, self.session = sandbox, session
-        self.environment: dict[str, Any] = session.environment or {}
+    def __init__(self, sandbox: Sandbox, context: AttemptContext) -> None:
+        self.sandbox, self.context = sandbox, context
+        self.environment: dict[str, Any] = context.environment or {}
         # A task's own limits stand before the experiment's.
         names = type(sandbox.config).model_fields.keys() & self.environment.keys()
         self.limits = sandbox.config.model_copy(update={n: self.environment[n] for n in names})
@@ -133,9 +131,9 @@ class Box(ABC):
         except (AttemptFailed, OSError, RecursionError) as error:
             if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
                 raise
-            self.session.meter.notes.add("the workspace was too large to keep: see snapshot_mb")
+            self.context.notes.add("the workspace was too large to keep: see snapshot_mb")
         else:
-            self.session.files["workspace"] = snapshot
+            self.context.files["workspace"] = snapshot
 
     def new_folder(self, name: str) -> Path:
         (self.root / name).mkdir()
@@ -173,7 +171,7 @@ class Box(ABC):
     async def run(self, program: Program) -> ProcessResult:
         """Raises SandboxBroke if the sandbox breaks. Cancelling it kills the program."""
         if not self._link.process:
-            with self.session.meter.clock.paused():
+            with self.context.clock.paused():
                 await self._start()
         environment = {"HOME": self.inside(self.home), "LANG": "C.UTF-8"}
         environment |= self.variables | program.environment
@@ -189,7 +187,7 @@ class Box(ABC):
             if status == _FILE_TOO_LARGE or (status and kills):
                 self._exceeded = self._exceeded or ("memory_mb" if kills else "disk_mb")
             elif kills:
-                self.session.meter.notes.add(_COMMAND_KILLED)
+                self.context.notes.add(_COMMAND_KILLED)
         return ProcessResult(status, self.printed, complaint, self._exceeded, kills)
 
     def stop(self, limit: str) -> None:
@@ -210,7 +208,7 @@ class Box(ABC):
     async def finish(self, *, cut_short: bool) -> None:
         self.cut_short = cut_short or bool(self._exceeded)
         self.sandbox.watchdog.count_disk_anew(self)  # tests need room, whatever the agent took
-        with self.session.meter.clock.paused():
+        with self.context.clock.paused():
             for work in self.before_end if self._is_ready else ():
                 await work()
 

@@ -4,8 +4,9 @@ import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import SetupError
 from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox
@@ -21,9 +22,6 @@ from alphadiana.sandboxes.python import (
 from alphadiana.sandboxes.trial import try_out
 from alphadiana.util.conda import conda_env
 from alphadiana.util.paths import cache_dir
-
-if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
 
 _ISOLATION = [
     *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
@@ -49,8 +47,8 @@ _ALTERNATIVES = (
 class BubblewrapBox(Box):
     has_one_user = True
 
-    def __init__(self, sandbox: Sandbox, session: "Session") -> None:
-        super().__init__(sandbox, session)
+    def __init__(self, sandbox: Sandbox, context: AttemptContext) -> None:
+        super().__init__(sandbox, context)
         self.mounts += write_agent_python(self.kit, KIT)
         for name, text in _ETC.items():
             (self.root / name).write_text(text)
@@ -110,8 +108,8 @@ class Bubblewrap(Sandbox):
             try_out(self, {"network": True})
         return prepared
 
-    def new_box(self, session: "Session") -> Box:
-        return BubblewrapBox(self, session)
+    def new_box(self, context: AttemptContext) -> Box:
+        return BubblewrapBox(self, context)
 
 
 def find_bwrap() -> str:

@@ -55,7 +55,7 @@ def error_output() -> Output:
 async def spawn(
     command: list[str], output: int, environment: dict[str, str] | None = None
 ) -> asyncio.subprocess.Process:
-    """Start a process in a session of its own, with a pipe for its input."""
+    """Start a process in a context of its own, with a pipe for its input."""
     with ExitStack() as spare:  # uvloop leaks descriptors if it runs out of them half way
         for _ in range(_DESCRIPTORS_TO_SPAWN):
             spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))

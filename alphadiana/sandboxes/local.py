@@ -5,18 +5,16 @@ import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import psutil
 from pydantic import Field
 
+from alphadiana.context import AttemptContext
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.mounts import Mount
 from alphadiana.util.process_tree import tied_to_owner
-
-if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
 
 
 class LocalConfig(SandboxConfig):
@@ -25,8 +23,8 @@ class LocalConfig(SandboxConfig):
 
 
 class LocalBox(Box):
-    def __init__(self, sandbox: Sandbox, session: "Session") -> None:
-        super().__init__(sandbox, session)
+    def __init__(self, sandbox: Sandbox, context: AttemptContext) -> None:
+        super().__init__(sandbox, context)
         self.workdir = str(self.workspace)
         self._tmp = self.new_folder("tmp")
         self.mount(self._tmp, "/tmp", writable=True)
@@ -78,5 +76,5 @@ class Local(Sandbox):
     Config = LocalConfig
     isolates = False
 
-    def new_box(self, session: "Session") -> Box:
-        return LocalBox(self, session)
+    def new_box(self, context: AttemptContext) -> Box:
+        return LocalBox(self, context)

@@ -60,7 +60,7 @@ class Watchdog:
                     self._enforce(box, readings[box])
 
     def _enforce(self, box: "Box", reading: BoxUsage) -> None:
-        box.session.was_stopped |= reading.is_stopped and not box.session.meter.clock.is_paused
+        box.context.was_stopped |= reading.is_stopped and not box.context.clock.is_paused
         uncounted = self._uncounted_bytes.setdefault(box, reading.disk_bytes)
         if reading.processes > box.limits.processes:
             box.stop("processes")

@@ -138,10 +138,9 @@ class AttemptRunner:
             todo.attempt,
             self._instruction,
             self.sandbox,
-            task.environment,
-            None,
             task if self.agent.sees_solutions else None,
             self.collect_artifacts and partial(self.collect_artifacts, task),
+            environment=task.environment,
         )
 
     def _record(self, call: Call) -> None:

@@ -118,7 +118,7 @@ class SandboxedAgent(Agent):
         gateway = Gateway(session, self.tool_filter, merges_system=merges, resumes=resumes)
         printed = b""
         try:
-            async with session.sandbox.open(session) as box:
+            async with session.open_box() as box:
                 try:
                     box.serve = gateway.serve
                     launch = Launch(box, session, gateway.token)

@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 from pydantic import Field
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import AttemptFailed
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.base import ContainerConfig, ContainerSandbox
@@ -25,9 +26,6 @@ from alphadiana.sandboxes.mounts import Mount
 from alphadiana.sandboxes.network import NAME_SERVER
 from alphadiana.util.conda import conda_env
 from alphadiana.util.scratch import remove_tree
-
-if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
 
 _ISOLATION = [
     *("--userns", "--containall", "--no-init", "--no-eval", "--no-umask", "--cwd", "/"),
@@ -51,8 +49,8 @@ class ApptainerConfig(ContainerConfig):
 class ApptainerBox(ContainerBox):
     sandbox: "Apptainer"
 
-    def __init__(self, sandbox: "Apptainer", session: "Session", image: Image) -> None:
-        super().__init__(sandbox, session, image)
+    def __init__(self, sandbox: "Apptainer", context: AttemptContext, image: Image) -> None:
+        super().__init__(sandbox, context, image)
         self._layers = self.new_folder("layers")
         for name in ("dev", "proc", "sys"):
             (self._layers / "first" / "upper" / name).mkdir(parents=True)

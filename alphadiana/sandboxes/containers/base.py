@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import ConfigError, SetupError
 from alphadiana.records import Task
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
@@ -20,9 +21,6 @@ from alphadiana.sandboxes.containers.images import Image, Shelf, Source, is_path
 from alphadiana.sandboxes.trial import try_out
 from alphadiana.util.conda import conda_env
 from alphadiana.util.paths import cache_dir
-
-if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
 
 _FETCHES_AT_ONCE = 3
 
@@ -103,10 +101,10 @@ class ContainerSandbox(Sandbox):
             prepared["users"] = "root only" if box.has_one_user else "all"
         return prepared
 
-    def new_box(self, session: "Session") -> Box:
-        if not (name := (session.environment or {}).get("image") or self.config.image):
-            return BubblewrapBox(self, session)
-        return self.box_class(self, session, self.shelf.assigned(self._key(name)))
+    def new_box(self, context: AttemptContext) -> Box:
+        if not (name := (context.environment or {}).get("image") or self.config.image):
+            return BubblewrapBox(self, context)
+        return self.box_class(self, context, self.shelf.assigned(self._key(name)))
 
     def image_name(self, task: Task) -> str:
         return (task.environment or {}).get("image") or self.config.image

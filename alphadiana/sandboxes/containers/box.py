@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alphadiana.context import AttemptContext
 from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
@@ -21,7 +22,6 @@ from alphadiana.sandboxes.mounts import Mount
 from alphadiana.util import snapshots
 
 if TYPE_CHECKING:
-    from alphadiana.harness.session import Session
     from alphadiana.sandboxes.containers.base import ContainerSandbox
 
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -54,8 +54,8 @@ class ContainerBox(Box):
 
     sandbox: "ContainerSandbox"
 
-    def __init__(self, sandbox: "ContainerSandbox", session: "Session", image: Image) -> None:
-        super().__init__(sandbox, session)
+    def __init__(self, sandbox: "ContainerSandbox", context: AttemptContext, image: Image) -> None:
+        super().__init__(sandbox, context)
         self.image = image
         self.variables = image.variables | self.variables
         if path := self.environment.get("path"):
@@ -71,7 +71,7 @@ class ContainerBox(Box):
         self._cores: list[int] = []
         self._arrived = 0
         self.after_start += [self._apply_limits, self._arrive]
-        if self._is_tasks_own and session.memory:
+        if self._is_tasks_own and context.memory:
             self.before_end.append(self._bring_notes_out)
 
     @property
@@ -152,7 +152,7 @@ class ContainerBox(Box):
         except SandboxBroke:
             raise
         except (AttemptFailed, ValueError) as error:
-            self.session.meter.notes.add(f"its notes were not kept: {error}")
+            self.context.notes.add(f"its notes were not kept: {error}")
             return
         for earlier in self.workspace.glob("*.md"):
             earlier.unlink()

@@ -127,7 +127,7 @@ def at_the_end(box: "Box", keep: Callable[[], Awaitable[None]]) -> None:
     """Have `keep` store the agent's work. Until it has, the attempt says that the work is lost,
     so that nobody takes it for an agent that changed nothing. A fault of the machine is raised,
     so that the attempt is made again."""
-    metadata = box.session.metadata
+    metadata = box.context.metadata
     metadata[LOST] = "the sandbox ended first"
 
     async def end() -> None:
@@ -138,6 +138,6 @@ def at_the_end(box: "Box", keep: Callable[[], Awaitable[None]]) -> None:
             raise
         except (AttemptFailed, ValueError) as error:
             metadata[LOST] = str(error)
-            box.session.meter.notes.add("the agent's work was not kept, so it cannot be regraded")
+            box.context.notes.add("the agent's work was not kept, so it cannot be regraded")
 
     box.before_end.append(end)

@@ -63,26 +63,26 @@ class HarborScorer(TestsScorer):
         at_the_end(box, lambda: self._keep_work(stage, programs))
 
     async def _keep_work(self, stage: Stage, programs: Programs) -> None:
-        box, session = stage.box, stage.box.session
-        seen = [step.content for step in session.trajectory if step.role == "tool"]
-        seen += [box.printed.decode(errors="replace"), session.metadata.get("stderr", "")]
+        box, context = stage.box, stage.box.context
+        seen = [step.content for step in context.trajectory if step.role == "tool"]
+        seen += [box.printed.decode(errors="replace"), context.metadata.get("stderr", "")]
         if lack := lacked_user(stage, "\n".join(seen)):
-            session.metadata[LACKED_USER] = lack
-            session.meter.notes.add("it needed a second user, and its sandbox has only one")
+            context.metadata[LACKED_USER] = lack
+            context.notes.add("it needed a second user, and its sandbox has only one")
         is_live = "is_live" in box.environment
         said = await guest.call(box, "processes.halt", keep_all=is_live, cut_short=box.cut_short)
         if services := json.loads(said):
-            session.metadata[SERVICES] = services
-            session.meter.notes.add("it left services running, so it cannot be regraded")
+            context.metadata[SERVICES] = services
+            context.notes.add("it left services running, so it cannot be regraded")
         try:
-            session.files[CHANGES] = await stage.changes()
+            context.files[CHANGES] = await stage.changes()
         except SandboxBroke:
             raise
         except AttemptFailed:
-            session.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
+            context.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
             raise
         if services:
-            session.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
+            context.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
 
     async def _verify_in_place(self, stage: Stage, programs: Programs) -> dict[str, Any]:
         assert stage.task.grading

@@ -56,7 +56,7 @@ class SweBenchScorer(TestsScorer):
     def collect_artifacts(self, task: Task, box: "Box") -> None:
         async def keep_diff() -> None:
             await guest.call(box, "processes.halt", keep_all=False, cut_short=True)
-            box.session.files[PATCH] = await repository.diff(box)
+            box.context.files[PATCH] = await repository.diff(box)
 
         base_commit = box.environment["base_commit"]
         box.after_start.append(lambda: repository.forget_the_future(box, base_commit))

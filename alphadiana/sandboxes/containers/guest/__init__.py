@@ -15,10 +15,10 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from alphadiana.context import AttemptContext
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
 from alphadiana.errors import AttemptFailed, SandboxBroke
-from alphadiana.harness.session import Session
 
 if TYPE_CHECKING:
     from alphadiana.sandboxes.base import Sandbox
@@ -37,8 +37,7 @@ async def own_box(
     """A running sandbox with no agent in it."""
     from alphadiana.sandboxes.box import Program
 
-    session = Session(Meter(ModelConfig()), environment=environment, on_open=on_open)
-    async with sandbox.open(session) as box:
+    async with sandbox.open(AttemptContext(environment=environment), on_open) as box:
         box.collectors.remove(box.keep_workspace)
         await box.run(Program([*box.launcher_python(), "-I", "-S", "-c", ""]))
         yield box
