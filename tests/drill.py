@@ -189,7 +189,8 @@ class Drill:
     def _check(self):
         count, project = SAMPLES[self.setup], self.project
         rows = project.table("latest_status", self.setup)
-        assert len(rows) == count and not [row for row in rows if row["correct"] != "true"], rows
+        wrong = [row for row in rows if row["correct"] != "true"]
+        assert len(rows) == count and not wrong, wrong
         assert len(self.finished) == count, "a finished attempt was repeated"
         sent, known, is_exact = self.endpoint.tokens(), Counter(), {}
         for row in (costs := project.table("cost", self.setup)):

@@ -114,7 +114,7 @@ class Endpoint:
         listener: Listener | None,
         on_step: Callable[[Step], None],
     ) -> Reply:
-        had_last_chance = False
+        had_last_chance = asked_twice = False
         failures = outages = rewrites = 0
         ceiling, logprobs, heard = meter.tokens_left, meter.keep is not None, False
         this_call = object()
@@ -153,7 +153,11 @@ class Endpoint:
                 if not heard and self.capabilities.learn(body, fault):
                     continue
                 if fault.overflows:
-                    await self._look_at_context(server, meter, stated_context(fault), body)
+                    stated = stated_context(fault)
+                    listed = await self._look_at_context(server, meter, stated, body)
+                    if stated and stated < listed and not (asked_twice or heard):
+                        asked_twice = True  # another server may have taken its place since
+                        continue
                     ceiling = self.capabilities.smaller_limit(limit, fault) if limit else 0
                     if ceiling < 1 or meter.calls[-1].seen_tokens or heard:
                         raise BudgetSpent("context")
@@ -195,14 +199,16 @@ class Endpoint:
 
     async def _look_at_context(
         self, server: Server, meter: Meter, stated: int | None = None, body: Body | None = None
-    ) -> None:
-        """Raises Halt if a request ran out of room because the server's context has shrunk."""
+    ) -> int:
+        """The context length that the server lists, or 0. Raises Halt if it has shrunk."""
+        listed = None
         with meter.clock.paused(), suppress(RequestError):
             listed = listed_context_length(await server.models(), self.config.model)
             self._check_context(listed or stated)
             if stated and body and estimate_tokens(body) < stated / 2:
                 # The prompt fits, so the server minds the output limit. Once it did not.
                 self._check_context(stated, earlier=max(stated, server.largest_accepted))
+        return listed or 0
 
     def _check_context(self, length: int | None, earlier: int = 0) -> None:
         if self._impose and length and length < (self.config.context_length or math.inf):

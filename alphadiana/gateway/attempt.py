@@ -10,7 +10,7 @@ from aiohttp import web
 
 from alphadiana.endpoint.request import Body
 from alphadiana.endpoint.stream import Reply
-from alphadiana.errors import AttemptFailed, BudgetSpent
+from alphadiana.errors import AttemptFailed, BudgetSpent, MachineShort
 from alphadiana.gateway.recorder import Recorder
 from alphadiana.gateway.relay import Relay
 from alphadiana.gateway.server import GatewayServer
@@ -69,6 +69,10 @@ class Gateway(GatewayServer):
     async def close(self) -> None:
         await super().close()
         self._release_clock()
+
+    async def cannot_accept(self, error: OSError) -> None:
+        self._note(MachineShort(f"the gateway cannot take the agent's call: {error.strerror}"))
+        await super().cannot_accept(error)
 
     async def chat(self, body: Body, request: web.BaseRequest) -> web.StreamResponse:
         relay = Relay(request, body, self._filter.edit_reply if self._filter else None)

@@ -60,7 +60,7 @@ class GatewayServer(ABC):
         self.refusal = ""  # why the latest request was turned away, if it was
         self._models = models
         self._handlers: set[asyncio.Task[Any]] = set()
-        self._listener: asyncio.Server | None = None
+        self._accepting: asyncio.Task[None] | None = None
         self._http = web.Server(
             self._handle, handler_cancellation=True, access_log=None, logger=_SILENT
         )
@@ -70,15 +70,34 @@ class GatewayServer(ABC):
         """Cancelled when the client hangs up."""
 
     async def serve(self, listener: socket.socket) -> None:
-        self._listener = await asyncio.get_running_loop().create_server(
-            self._http, sock=listener, backlog=1024
-        )
+        listener.setblocking(False)
+        listener.listen(1024)
+        self._accepting = asyncio.create_task(self._accept(listener))
+        self._accepting.add_done_callback(lambda _: listener.close())
+
+    async def cannot_accept(self, error: OSError) -> None:
+        """Called when this process has no room for a client, who stays in the queue."""
+        await asyncio.sleep(0.1)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        # Out of descriptors, uvloop's own server would hang up on the client and tell nobody.
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                await loop.connect_accepted_socket(
+                    self._http, (await loop.sock_accept(listener))[0]
+                )
+            except ConnectionError:
+                continue
+            except OSError as error:
+                await self.cannot_accept(error)
 
     async def close(self) -> None:
         """Returns when every call has ended and is metered."""
         self.token = ""
-        if self._listener:
-            self._listener.close()
+        if self._accepting:
+            self._accepting.cancel()
+            await asyncio.wait([self._accepting])
         for connection in self._http.connections:
             connection.force_close()
         for handler in self._handlers:

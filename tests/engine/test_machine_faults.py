@@ -4,6 +4,7 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -105,6 +106,23 @@ def test_a_low_limit_on_open_files_slows_the_run_and_wastes_nothing(project, sta
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True)
     assert "`ulimit -n` allows only" in done.stderr
     assert project.summary()["correct"] == endpoint.ledger()["requests"] == 150
+
+
+def test_an_agent_whose_call_finds_the_job_out_of_descriptors_is_not_graded(project, endpoint):
+    code = f"ask(); time.sleep(1)\ntry: {ANSWER}except OSError: answer = 'no idea'; time.sleep(2)\n"
+    code += "print(answer)"
+    process = project.start(
+        "alphadiana", "run", project.write(with_agent(project, endpoint, code, 1))
+    )
+    wait_until(lambda: endpoint.ledger()["completion_tokens"])
+    time.sleep(0.3)
+    limits = (job := descendants(process, "act")[-1]).rlimit(resource.RLIMIT_NOFILE)
+    taken = {int(path.name) for path in Path(f"/proc/{job.pid}/fd").iterdir()}
+    job.rlimit(resource.RLIMIT_NOFILE, (min(set(range(4096)) - taken), limits[1]))
+    time.sleep(2)
+    job.rlimit(resource.RLIMIT_NOFILE, limits)
+    assert process.wait(60) == 0
+    assert project.summary()["correct"] == 1 and statuses(project)[0] == "interrupted"
 
 
 def test_time_spent_suspended_is_not_the_attempts(project, endpoint):

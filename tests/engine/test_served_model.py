@@ -46,3 +46,9 @@ def test_a_run_without_results_is_not_bound_to_a_model(project, endpoint):
     endpoint.set(context=2048)
     project.run(config)
     assert project.summary()["correct"] == 1
+
+
+def test_an_overflow_that_the_server_no_longer_stands_by_is_not_graded(project, endpoint):
+    endpoint.set(context_once=30)
+    project.run(experiment(endpoint, sums(1)))
+    assert project.summary()["correct"] == 1
