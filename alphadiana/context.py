@@ -34,7 +34,7 @@ class Clock:
 
     @property
     def has_expired(self) -> bool:
-        """Tells the deadline's cancellation from any other."""
+        """Whether the limit was reached, which tells its cancellation from any other."""
         return bool(self._timeout and self._timeout.expired())
 
     @asynccontextmanager
@@ -80,7 +80,7 @@ class Clock:
         self._schedule()
 
     def _schedule(self) -> None:
-        """The alarm only looks at the clock again, which a suspension may have put back."""
+        """Set the alarm. It only looks at the clock again, which a suspension may have put back."""
         if self._alarm:
             self._alarm.cancel()
         if self._timeout and self.limit and not self._pauses and not self._timeout.expired():

@@ -53,6 +53,8 @@ class PublicTask(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A task with its reference answer, which no agent sees."""
+
     task_id: str
     problem: str
     reference: str = ""

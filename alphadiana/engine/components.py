@@ -1,4 +1,4 @@
-"""A run's settings as a job gets them."""
+"""Making a run's agent, sandbox and scorer inside a job, from the stored settings."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,7 +41,7 @@ def job_instruction(folder: RunFolder) -> str:
 
 
 def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "Agent":
-    """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
+    """Make the agent. Raises Halt if its code has changed while the job was queued."""
     from alphadiana.harness.registry import AgentRegistry
     from alphadiana.sandboxes.registry import SandboxRegistry
     from alphadiana.scorers.registry import ScorerRegistry

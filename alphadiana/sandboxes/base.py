@@ -42,6 +42,8 @@ class SandboxConfig(Settings):
 
 
 class Sandbox(Component):
+    """A way to isolate programs. A subclass makes its own kind of Box in `new_box`."""
+
     Config: ClassVar[type[SandboxConfig]] = SandboxConfig
     config: SandboxConfig
     isolates: ClassVar[bool] = True
@@ -86,7 +88,7 @@ class Sandbox(Component):
     async def open(
         self, context: AttemptContext, on_open: "Callable[[Box], None] | None" = None
     ) -> AsyncIterator["Box"]:
-        """However the block is left, no process outlives it, and the workspace is kept."""
+        """Open a box. However the block is left, its processes end and its workspace is kept."""
         with ExitStack() as self.unless_built:
             box = self.new_box(context)
             self.unless_built.pop_all()
@@ -112,7 +114,7 @@ class Sandbox(Component):
 
 
 def spent_budget(ending: BaseException, context: AttemptContext) -> StopReason | None:
-    """None for a cancellation that is not the attempt's deadline, such as Ctrl-C."""
+    """The budget that ended an attempt, or None for another cancellation, such as Ctrl-C."""
     if isinstance(ending, BudgetSpent):
         return ending.stop_reason
     return "timeout" if context.clock.has_expired else None

@@ -108,7 +108,7 @@ class Box(ABC):
         return self._link.pid
 
     async def connect_network(self) -> None:
-        """For `after_start`, where `command` gives the sandbox an empty network namespace."""
+        """Give the sandbox its private network. A subclass adds this to `after_start`."""
         if self.limits.network and not self.shares_network:
             await self._network.connect(self._link.pid)
 
@@ -140,7 +140,7 @@ class Box(ABC):
         return self.root / name
 
     def mount(self, source: Path, target: str, *, writable: bool = False) -> str:
-        """Returns where programs see it, which is `target` in any sandbox that isolates."""
+        """Show a path in the sandbox. Returns where: at `target`, if the sandbox isolates."""
         self.mounts.append(Mount(source, target, writable))
         return target
 
@@ -156,7 +156,7 @@ class Box(ABC):
 
     @property
     def memory_folders(self) -> list[Path]:
-        """Those whose files lie in memory."""
+        """The sandbox's folders whose files lie in memory."""
         return []
 
     @property
@@ -169,7 +169,7 @@ class Box(ABC):
         return socket.create_server(("127.0.0.1", 0))
 
     async def run(self, program: Program) -> ProcessResult:
-        """Raises SandboxBroke if the sandbox breaks. Cancelling it kills the program."""
+        """Run a program; cancelling kills it. Raises SandboxBroke if the sandbox breaks."""
         if not self._link.process:
             with self.context.clock.paused():
                 await self._start()
@@ -213,7 +213,7 @@ class Box(ABC):
                 await work()
 
     async def close(self) -> None:
-        """Runs to its end even if it is cancelled."""
+        """End the sandbox and collect its files, even if this call is cancelled."""
         ending = asyncio.create_task(self._close())
         try:
             await asyncio.shield(ending)

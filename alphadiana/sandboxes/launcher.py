@@ -61,7 +61,7 @@ def start_program(descriptors: list[int]) -> int:
 
 
 def reap(program: int) -> int | None:
-    """Collects orphans too. Returns the program's status if it has ended."""
+    """Collect every child that has ended. Returns the program's status if it is among them."""
     found = None
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

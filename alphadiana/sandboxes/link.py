@@ -26,7 +26,7 @@ class Output:
     """Collects a pipe, without ever waiting for its end: a daemon may hold it open."""
 
     def __init__(self, most: int, on_excess: Callable[[], None] | None = None) -> None:
-        """Past `most` bytes it calls `on_excess`, or else forgets the oldest."""
+        """Keep the last `most` bytes, and call `on_excess` if more arrive."""
         self.data = bytearray()
         self._most, self._on_excess = most, on_excess
         self._source, self.sink = os.pipe()
@@ -55,7 +55,7 @@ def error_output() -> Output:
 async def spawn(
     command: list[str], output: int, environment: dict[str, str] | None = None
 ) -> asyncio.subprocess.Process:
-    """Start a process in a context of its own, with a pipe for its input."""
+    """Start a process in a session of its own, with a pipe for its input."""
     with ExitStack() as spare:  # uvloop leaks descriptors if it runs out of them half way
         for _ in range(_DESCRIPTORS_TO_SPAWN):
             spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
@@ -79,13 +79,13 @@ class Link:
 
     @property
     def pid(self) -> int:
-        """The launcher's, which under a daemon is no descendant of `process`."""
+        """The launcher's process id. Under a daemon it is no descendant of `process`."""
         assert self._line
         credentials = self._line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         return memoryview(credentials).cast("i")[0]
 
     async def start(self, command: list[str], environment: dict[str, str]) -> socket.socket | None:
-        """Returns the socket that listens inside the sandbox, if the launcher opened one."""
+        """Start the sandbox. Returns the socket that listens inside it, if there is one."""
         with socket.socket(socket.AF_UNIX) as door, self._log.open("wb") as log:
             _bind(door, self._folder / "control")
             door.listen()
@@ -104,7 +104,7 @@ class Link:
         return socket.socket(fileno=descriptors[0])
 
     async def run(self, description: tuple[object, ...], stdin: bytes, *outputs: Output) -> int:
-        """The program's exit status. Cancelling this kills its process group."""
+        """Run a program and return its exit status. Cancelling kills its process group."""
         assert self._line
         # With a name, or the watchdog would count it as a file that the program deleted.
         (input_file := self._folder.with_name("stdin")).unlink(missing_ok=True)
@@ -133,7 +133,7 @@ class Link:
                 self._line.send(b"A")
 
     async def end(self) -> None:
-        """Returns when the sandbox's processes are gone."""
+        """End the sandbox, and wait until its processes are gone."""
         if self._line:
             with suppress(OSError):
                 self._line.shutdown(socket.SHUT_RDWR)

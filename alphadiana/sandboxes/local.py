@@ -36,7 +36,7 @@ class LocalBox(Box):
     @property
     def top_pid(self) -> int:
         assert self._link.process
-        return self._link.process.pid  # the tether, which adopts the processes that detach
+        return self._link.process.pid  # it adopts the processes that detach
 
     def kill_for_memory(self, process: psutil.Process) -> None:
         with suppress(psutil.Error):

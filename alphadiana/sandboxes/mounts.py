@@ -35,7 +35,7 @@ def covered(mounts: Iterable[Mount], hidden: list[Path], empty_file: Path) -> li
 
 
 def refuse_exposure(path: Path, hidden: list[Path]) -> None:
-    """A path that the user names may lie in the working directory, and in no other hidden one."""
+    """Raise Halt if showing this path would show a hidden one. It may lie in the working folder."""
     shown, here = path.resolve(), Path.cwd()
     for secret in (path.resolve() for path in hidden):
         within = shown.is_relative_to(secret) and not here.is_relative_to(secret)

@@ -39,7 +39,7 @@ def resolver_settings() -> str:
 
 
 class PrivateNetwork:
-    """slirp4netns, which needs no root and ends when its input closes."""
+    """Runs slirp4netns, which needs no root and ends when its input closes."""
 
     def __init__(self) -> None:
         self._process: asyncio.subprocess.Process | None = None

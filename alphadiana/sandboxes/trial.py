@@ -12,7 +12,7 @@ from alphadiana.sandboxes.network import REMEDY
 
 
 def try_out(sandbox: Sandbox, environment: dict[str, Any]) -> Box:
-    """Returns the box, closed. What it needs is installed now, as compute nodes may be offline."""
+    """Start and close a box. What it needs is installed now, as compute nodes may be offline."""
 
     async def start() -> Box:
         async with guest.own_box(sandbox, environment) as box:

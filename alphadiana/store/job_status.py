@@ -23,7 +23,7 @@ EXPIRY_SECONDS = float(os.environ.get("ALPHADIANA_LEASE_SECONDS", 120))
 
 @cache
 def this_machine() -> str:
-    """Equal for processes that can see each other's ids."""
+    """A name that is equal for processes that can see each other's ids."""
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
@@ -31,6 +31,8 @@ def this_machine() -> str:
 
 
 class JobStatus(msgspec.Struct):
+    """What one process tells the others about itself."""
+
     name: str
     invocation: str
     job: str  # empty for the process that runs Snakemake
@@ -66,7 +68,7 @@ class JobStatus(msgspec.Struct):
 
 
 class JobStatuses:
-    """The presences of one experiment."""
+    """The status files of the processes that work on one experiment."""
 
     def __init__(self, work: Path) -> None:
         self.folder = work / "presence"
@@ -82,50 +84,50 @@ class JobStatuses:
         for _ in range(3):
             try:
                 with (self.folder / name).open("rb") as file:
-                    presence = msgspec.json.decode(file.read(), type=JobStatus)
+                    status = msgspec.json.decode(file.read(), type=JobStatus)
                     written = os.fstat(file.fileno()).st_mtime
             except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
                 return None
             except OSError:  # on NFS, it was replaced while we read it
                 continue
-            presence.silent_for = time.time() + self._clock_offset - written
-            if presence.over:
-                self._ended[name] = presence
-            return presence
+            status.silent_for = time.time() + self._clock_offset - written
+            if status.over:
+                self._ended[name] = status
+            return status
         raise StoreError(f"cannot read {self.folder / name}")
 
     def forget(self) -> None:
         self._ended.clear()
 
-    def write(self, presence: JobStatus) -> None:
-        with replacing(self.folder / presence.name) as file:
-            file.write(msgspec.json.encode(presence))
+    def write(self, status: JobStatus) -> None:
+        with replacing(self.folder / status.name) as file:
+            file.write(msgspec.json.encode(status))
             self._clock_offset = os.fstat(file.fileno()).st_mtime - time.time()
 
 
 class Heartbeat:
-    """This process's presence. `on_beat` runs on its thread, so that a busy job still beats."""
+    """Renews this process's status from a thread, which calls `on_beat` each time."""
 
     def __init__(self, statuses: JobStatuses, name: str, invocation: str, job: str = "") -> None:
         began = psutil.Process().create_time()
-        self.presence = JobStatus(name, invocation, job, this_machine(), os.getpid(), began)
+        self.status = JobStatus(name, invocation, job, this_machine(), os.getpid(), began)
         self.on_beat: Callable[[], None] = lambda: None
         self._statuses = statuses
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-        statuses.write(self.presence)
+        statuses.write(self.status)
         self._thread.start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._thread.join()
-        self.presence.over = True
+        self.status.over = True
         with suppress(StoreError):
-            self._statuses.write(self.presence)
+            self._statuses.write(self.status)
 
     def _run(self) -> None:
         while not self._stopped.wait(BEAT_SECONDS):
             with suppress(StoreError, OSError):  # a full disk is reported by the journal
                 self.on_beat()
             with suppress(StoreError):
-                self._statuses.write(self.presence)
+                self._statuses.write(self.status)

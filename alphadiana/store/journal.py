@@ -23,12 +23,12 @@ _encode = msgspec.json.Encoder().encode
 
 
 def unique_name() -> str:
-    """Sorts by time, as far as clocks agree; nothing depends on that."""
+    """A new name for a writer. Names sort by time, but nothing depends on that."""
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
 
 
 class AppendFile:
-    """Created on the first write. Refuses to go on after a failed one, which may be torn."""
+    """A file that is only appended to. After a failed write, which may be torn, it refuses."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -68,6 +68,8 @@ class AppendFile:
 
 
 class Journal:
+    """One writer's pair of files."""
+
     def __init__(self, folder: Path, writer: str | None = None) -> None:
         self.writer = writer or unique_name()
         self._lines = AppendFile(folder / f"{self.writer}.jsonl")
@@ -96,7 +98,7 @@ class Journal:
 
 
 def read_lines(path: Path, decoder: "msgspec.json.Decoder[T]", damage: list[str]) -> Iterator[T]:
-    """A line that cannot be read is passed over, and named in `damage`."""
+    """Decode each line. One that cannot be read is passed over, and named in `damage`."""
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:

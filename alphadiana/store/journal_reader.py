@@ -27,7 +27,7 @@ class JournalReader:
         self._folder = folder
 
     def writers(self) -> list[str]:
-        """Raises StoreError if a journal or a pack lacks the other, as in a partial copy."""
+        """The writers' names. Raises StoreError if a journal or its pack is missing."""
         files = {path.name for path in (self._folder / "attempts").glob("*")}
         writers = sorted({name.rpartition(".")[0] for name in files if name[0] != "."})
         for writer in writers:
@@ -42,7 +42,7 @@ class JournalReader:
         return (event for event in self._events(writer, []) if isinstance(event, End))
 
     def attempts(self, writer: str, *, is_alive: bool) -> dict[int, Attempt]:
-        """By their serial numbers. `is_alive` says that the writer's job is still running."""
+        """One writer's attempts by serial number. `is_alive` says that its job still runs."""
         attempts: dict[int, Attempt] = {}
         orphans = set()
         for event in self._events(writer, self.damage):
@@ -92,7 +92,7 @@ class JournalReader:
     def _drop_ends_without_transcript(
         self, writer: str, attempts: dict[int, Attempt], is_alive: bool
     ) -> None:
-        """A power cut can keep an end record and lose the transcript, which is packed last."""
+        """Forget each end record whose transcript is missing, as after a power cut."""
         pack = self._folder / "attempts" / f"{writer}.pack"
         size = pack.stat().st_size if pack.exists() else 0
         cut = {

@@ -43,7 +43,7 @@ class Versions(Struct):
 
 
 class Manifest(Struct, kw_only=True):
-    """`config` and `experiment` stay plain data, so that a run opens without its plug-ins."""
+    """What was run. `config` and `experiment` are plain data, so reading needs no plug-in."""
 
     format_version: int
     run_id: str = ""

@@ -1,4 +1,4 @@
-"""The store that carries over between attempts (protocol rule 7)."""
+"""An agent's memory: the folder that carries over from one attempt to the next."""
 
 import hashlib
 import io
@@ -34,7 +34,7 @@ def frozen_snapshot(source: str, output_dir: str) -> bytes:
 def _last_snapshot(folder: RunFolder) -> bytes:
     """The memory at the end of a finished run's chain."""
     config, source = folder.manifest.config, f"memory.from: the run {folder.manifest.run_id}"
-    if config["memory"]["policy"] == "within_task" and len(folder.tasks) > 1:
+    if folder.manifest.memory_policy == "within_task" and len(folder.tasks) > 1:
         raise ConfigError(
             f"{source} kept a memory for each of its {len(folder.tasks):,} tasks, so it has no "
             "last one. Build the memory under `cross_task`, or in a run of one task."
@@ -56,7 +56,7 @@ def _last_snapshot(folder: RunFolder) -> bytes:
 
 
 def snapshot_digest(snapshot: bytes) -> str:
-    """Of names and contents, so that touching or copying the folder changes nothing."""
+    """A hash of names and contents, so that touching or copying the folder changes nothing."""
     contents = {}
     with tarfile.open(fileobj=io.BytesIO(snapshot)) as archive:
         for entry in archive:

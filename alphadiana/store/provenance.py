@@ -15,7 +15,7 @@ from alphadiana.util.paths import PACKAGE, SHIPPED
 
 @cache
 def code_sha256() -> str:
-    """The same for a checkout and for a wheel built from it."""
+    """A hash of the source, the same for a checkout and for a wheel built from it."""
     sources = {str(path.relative_to(PACKAGE)): path for path in PACKAGE.rglob("*.py")}
     for path in (SHIPPED / "Snakefile", *SHIPPED.glob("workflow/rules/*.smk")):
         sources[path.name] = path
@@ -23,7 +23,7 @@ def code_sha256() -> str:
 
 
 def git(*arguments: str) -> str | None:
-    """Its output in the checkout, or None if there is no checkout or the command fails."""
+    """Run git in the checkout and return its output, or None if that is not possible."""
     if not (SHIPPED / ".git").exists():
         return None
     try:
@@ -35,7 +35,7 @@ def git(*arguments: str) -> str | None:
 
 @cache
 def source() -> dict[str, Any]:
-    """`dirty` means that tracked files were changed, or that the package has untracked ones."""
+    """The version and the commit. `dirty` means changed files, or untracked code."""
     commit, dirty = git("rev-parse", "HEAD"), None
     if commit:
         changes = git("--no-optional-locks", "status", "--porcelain") or ""

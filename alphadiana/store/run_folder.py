@@ -63,7 +63,7 @@ class RunFolder:
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
-        """In the plan's order. Attachments come without their data: see `public_task`."""
+        """The tasks in order. Attachments come without their data: see `public_task`."""
         try:
             return {
                 task.task_id: task for task in _TASKS.decode_lines(self.tasks_file.read_bytes())
@@ -153,7 +153,7 @@ class RunFolder:
 
     @property
     def served_model(self) -> str | None:
-        """As the endpoint's replies name it."""
+        """The model, as the endpoint's replies name it."""
         path = self.served_dir / "model.json"
         return str(read_json(path)) if path.exists() else None
 
@@ -178,7 +178,7 @@ class RunFolder:
         return self.packs.read(attempt.writer, blob[name]) if name in blob else None
 
     def stamp(self) -> str:
-        """Changes whenever the plan changes, anything is recorded, or a job ends."""
+        """A hash that changes when the manifest does, anything is recorded, or a job ends."""
         writers = JournalReader(self.path).writers()
         alive = {f"{writer} is alive": 1 for writer in writers if self._is_alive(writer)}
         kinds = ("attempts/*.jsonl", "attempts/*.lost", "grades/*.jsonl", "discards/*.jsonl")
@@ -211,7 +211,7 @@ def holds_experiment(path: Path) -> bool:
 
 
 def experiment_folder(name: str | Path) -> Path:
-    """Of the run, study or cell with this id or folder."""
+    """The folder of the run, study or cell with this id or path."""
     for path in (Path(name), Path("results", name), Path("results", str(name).replace("/", "_"))):
         if holds_experiment(path):
             return path.resolve()

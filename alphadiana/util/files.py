@@ -15,7 +15,7 @@ from alphadiana.errors import StoreError
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
-    """`durable` is for what cannot be derived again after a power cut."""
+    """Write a file whole or not at all. With `durable` it also survives a power cut."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ NO_RESOURCE = re.compile(
 
 
 class Machine:
-    """Once `watch` is called, a thread looks at the machine ten times a second."""
+    """Notices suspensions and shortages. After `watch`, it looks ten times a second."""
 
     def __init__(self) -> None:
         self.folders: list[Path] = []  # where sandboxes keep their files
@@ -79,7 +79,7 @@ MACHINE = Machine()
 
 
 def lack_of_space(folder: Path, needed_bytes: int, share: float = 0.05) -> str:
-    """Says so if less is free than `needed_bytes`, or on a small disk, than that `share` of it."""
+    """A complaint if less is free than `needed_bytes`, or on a small disk, than its `share`."""
     try:
         disk = os.statvfs(folder)
     except OSError:

@@ -18,7 +18,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def tied_to_owner(command: Sequence[str], pipe: int, grace: float) -> list[str]:
-    """Start this with `pass_fds=[pipe]` and `start_new_session=True`; `pipe` is the read end.
+    """Wrap a command. Start it in a new session, and pass it `pipe`, the pipe's read end.
     The tree gets `grace` seconds between SIGTERM and SIGKILL."""
     return [sys.executable, "-P", __file__, str(pipe), str(grace), *command]
 

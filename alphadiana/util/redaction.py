@@ -17,7 +17,7 @@ _MARK = re.compile("\ue000[^\ue001]*\ue001")
 
 
 def public_address(address: str) -> str:
-    """Without a password or query, either of which may be a secret."""
+    """The address without its password and query, either of which may be a secret."""
     parts = urlsplit(address)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -30,7 +30,7 @@ def secrets_in_address(address: str) -> set[str]:
 
 
 def is_distinctive(secret: str) -> bool:
-    """A stand-in such as `dummy` or `anything` is a word of prompts and answers too."""
+    """Whether a value is safe to hide. A stand-in such as `dummy` is also a word of answers."""
     is_word = secret.isascii() and (secret.isalpha() or secret.isdigit())
     return len(secret.encode(errors="replace")) >= (14 if is_word else 8)
 
@@ -52,7 +52,7 @@ class Redactor:
         self._encoded = [msgspec.json.encode(form)[1:-1] for form in forms]
 
     def sparing(self, reference: str) -> "Redactor":
-        """Without the values that are part of this reference answer, which is stored anyway."""
+        """A copy that leaves alone what is part of this reference, which is stored anyway."""
         if not any(secret in reference for secret in self._names):
             return self
         return Redactor({s: name for s, name in self._names.items() if s not in reference})
@@ -92,7 +92,7 @@ def _mark(name: str) -> str:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, and as it is written inside JSON, an address or Python's `bytes`."""
+    """A secret as it is, and as it is written inside JSON, an address or Python's `bytes`."""
     secret = storable(secret)
     in_json = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
     return {secret, *in_json, quote(secret, safe=""), repr(secret.encode())[2:-1]} - {""}

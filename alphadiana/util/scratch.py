@@ -45,7 +45,7 @@ def _sweep(parent: str) -> None:
 
 
 def _remove_plain_tree(folder: Path) -> None:
-    """Needs one descriptor, where `shutil.rmtree` needs one for each level."""
+    """Remove a tree with one descriptor, where `shutil.rmtree` needs one for each level."""
     for path in sorted(folder.iterdir(), key=lambda path: path.name == _LOCK):
         if path.is_dir() and not path.is_symlink():
             _remove_plain_tree(path)

@@ -31,7 +31,7 @@ def pack(folder: Path, most_bytes: int = MAX_BYTES) -> bytes:
 
 
 def unpack(snapshot: bytes, folder: Path) -> None:
-    """Entries that would reach outside the folder are left out."""
+    """Write a snapshot into a folder, without the entries that would reach outside it."""
 
     def admit(entry: tarfile.TarInfo, target: str) -> tarfile.TarInfo | None:
         try:

@@ -89,7 +89,7 @@ def test_a_hang_is_killed_from_any_thread_and_holds_up_nobody(tmp_path):
 def test_killing_the_job_leaves_no_worker_and_loses_no_grade(tmp_path):
     folder = stored_run(tmp_path, [("", "ok"), ("", "hang")])
     program = (
-        "import sys, pathlib; from tests.scorers.test_grade_stage import *\n"
+        "import sys, pathlib; from tests.engine.test_grade_stage import *\n"
         "grade(set_scorer(pathlib.Path(sys.argv[1]), 'first'), Moody(), 0, 1)"
     )
     job = subprocess.Popen([sys.executable, "-c", program, tmp_path], cwd=ROOT)

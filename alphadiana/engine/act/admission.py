@@ -1,100 +1,129 @@
-"""Whether an `act` job may start another attempt, given what the other processes do and want."""
+"""The one place that decides whether an `act` job may start another attempt."""
 
 import asyncio
-from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
 
+from alphadiana.config.schema import RunConfig
 from alphadiana.config.secrets import scrub_exported
-from alphadiana.engine.act.attempt import AttemptRunner
+from alphadiana.engine.act.crash_watch import CrashWatch
+from alphadiana.engine.act.room import Room
 from alphadiana.engine.coordination.invocation import STOP, Invocation
 from alphadiana.engine.coordination.slurm import TimeLimit
+from alphadiana.engine.coordination.work_queue import Claim
+from alphadiana.engine.plan.chains import share
 from alphadiana.errors import Halt
-from alphadiana.records import Call
+from alphadiana.records import End
 from alphadiana.store.job_status import JobStatus
+from alphadiana.store.run_folder import RunFolder
 
 _MAX_FRUITLESS_JOBS = 3
 
 
+class State(IntEnum):
+    """What a job is doing. It only ever moves down this list."""
+
+    RUNNING = 0
+    HANDING_OVER = 1  # the attempts in flight finish, and a new job continues
+    DRAINING = 2  # the attempts in flight finish, and no job continues
+    CANCELLED = 3  # the attempts in flight are interrupted
+
+
+@dataclass
+class _RunLimits:
+    name: str
+    places: asyncio.Semaphore
+    crashes: CrashWatch
+    token_budget: int | None
+    spent_elsewhere: int  # tokens, in earlier invocations and in other jobs
+    is_halted: bool = False
+
+
 class Admission:
-    def __init__(self, invocation: Invocation, pool: int, me: JobStatus) -> None:
-        self.runners: dict[int, AttemptRunner] = {}
-        self.time_limit = TimeLimit()
-        self.draining = False  # nothing more is to start, here or in a successor
-        self.hands_over = False  # a successor is to continue
-        self.is_cancelled = False  # by a signal, which may have reached its server too
-        self.lack = self.remark = ""  # for the progress line: what holds attempts back
-        self._halted_runs: set[int] = set()
-        self._invocation, self._scope, self._me = invocation, f"pool-{pool}", me
-        self._spent_elsewhere = dict(enumerate(invocation.plan.tokens_spent))
-        me.tokens_by_run = dict.fromkeys(invocation.plan.layout.pools[pool].runs, 0)
+    """Each attempt begins with `acquire` and ends with `release`."""
+
+    def __init__(self, invocation: Invocation, pool: int, job: int, me: JobStatus) -> None:
+        self.room = Room()
+        self.waits_for = ""  # what holds attempts back, for the progress line
+        self._invocation, self._pool, self._job, self._me = invocation, pool, job, me
+        self._layout, self._time_limit = invocation.plan.layout, TimeLimit()
+        self._states = {State.RUNNING}  # a set, since the heartbeat's thread adds to it too
+        self._runs: dict[int, _RunLimits] = {}
 
     @property
-    def is_open(self) -> bool:
-        return not (self.draining or self.hands_over)
+    def state(self) -> State:
+        return max(self._states)
 
-    def may_start(self, run: int) -> bool:
-        budget = self.runners[run].config.token_budget
-        if budget and (spent := self._spent_elsewhere[run] + self._me.tokens_by_run[run]) >= budget:
-            name = self.runners[run].folder.manifest.run_id
-            reason = f"{name} has used {spent:,} tokens of its token_budget of {budget:,}."
-            self.halt_run(run, f"{reason} Raise it.")
-        if run in self._halted_runs:
-            self.draining |= len(self._halted_runs) == len(self.runners)
-            return False
-        if self.time_limit.is_near and self._invocation.plan.layout.on_cluster:
-            self.hands_over = True
-        elif self.time_limit.is_near:
-            self.halt(Halt("this SLURM allocation is near its time limit."))
-        return self.is_open
+    def enter(self, state: State) -> None:
+        self._states.add(state)
 
-    def count(self, run: int, call: Call) -> None:
-        output = (call.output_tokens or 0) + call.seen_tokens
-        self._me.output_tokens += output
-        self._me.tokens_by_run[run] += output + (call.input_tokens or 0)
+    def add_run(self, run: int, folder: RunFolder, config: RunConfig) -> None:
+        # A cell of a study may allow itself fewer attempts than its endpoint does.
+        pool = self._layout.pools[self._pool]
+        places = share(config.max_concurrent, self._job, 1 if pool.fixed_chunks else pool.jobs)
+        self._me.tokens_by_run[run] = 0
+        self._runs[run] = _RunLimits(
+            folder.manifest.run_id,
+            asyncio.Semaphore(max(1, places)),
+            CrashWatch(folder, config, self._invocation),
+            config.token_budget,
+            self._invocation.plan.tokens_spent[run],
+        )
+
+    async def acquire(self, run: int, claim: Claim) -> bool:
+        """Wait until an attempt may start. Returns False if none of this run will any more."""
+        limits, is_admitted = self._runs[run], False
+        await limits.places.acquire()
+        try:
+            while not claim.is_lost and self._may_start(run):
+                self.waits_for = self.room.lack()
+                if is_admitted := not (self.waits_for or limits.crashes.is_in_doubt):
+                    limits.crashes.begin()
+                    self.room.in_flight += 1
+                    break
+                await asyncio.sleep(0.1)
+        finally:
+            if not is_admitted:
+                limits.places.release()
+        return is_admitted
+
+    def release(self, run: int, end: End | None) -> None:
+        """Give an attempt's place back. `end` is its end record, unless it raised."""
+        limits = self._runs[run]
+        limits.places.release()
+        self.room.in_flight -= 1
+        if end:
+            self._time_limit.observe(end.wall_time_sec)
+        if reason := limits.crashes.see(end):
+            self._halt_run(run, reason)
 
     def halt(self, reason: BaseException) -> None:
         """Stop every job of this pool, once its attempts in flight are over."""
-        self.draining = True
-        if not self.is_cancelled:
-            self._invocation.halt(self._scope, scrub_exported(str(reason)))
+        if self.state < State.CANCELLED:  # a signal may have reached the job's server too
+            self._invocation.halt(f"pool-{self._pool}", scrub_exported(str(reason)))
+        self.enter(State.DRAINING)
 
-    def halt_run(self, run: int, reason: str) -> None:
-        """Start no more attempts of one run, in any job. The other cells of a study go on."""
-        self._halted_runs.add(run)
-        self._invocation.halt(f"run-{run}", reason)
-
-    def look(self, cancel: Callable[[], object] = lambda: None) -> None:
-        """On each heartbeat, and so on its thread."""
-        invocation, runners = self._invocation, dict(self.runners)
-        for runner in runners.values():
-            runner.journal.sync()
+    def look(self) -> None:
+        """Read what the other processes have done and decided."""
+        invocation, runs = self._invocation, dict(self._runs)
         if invocation.is_halted(STOP):
-            self.draining = True
-            cancel()
-        lead = invocation.statuses.read(invocation.name)
+            self.enter(State.CANCELLED)
+        snakemake = invocation.statuses.read(invocation.name)
         # On a cluster the work goes on without Snakemake; on a workstation it was killed to stop.
-        orphaned = not invocation.plan.layout.on_cluster and not (lead and lead.is_alive)
-        if orphaned or invocation.is_halted(self._scope) or not invocation.is_current:
-            self.draining = True
-        self._halted_runs |= {run for run in runners if invocation.is_halted(f"run-{run}")}
-        if runners:
-            endpoints = [runner.endpoint for runner in runners.values() if runner.endpoint]
-            self._me.arriving_tokens = sum(endpoint.arriving_tokens for endpoint in endpoints)
-            outages = (f"paused, {e.outages.problem}" for e in endpoints if e.outages.problem)
-            self._me.activity = next(outages, self.lack or self.remark)
-        if any(runner.config.token_budget for runner in runners.values()):
-            others = self._other_jobs()
-            for run in runners:
-                spent = sum(job.tokens_by_run.get(run, 0) for job in others)
-                self._spent_elsewhere[run] = invocation.plan.tokens_spent[run] + spent
+        is_orphan = not (self._layout.on_cluster or (snakemake and snakemake.is_alive))
+        if is_orphan or invocation.is_halted(f"pool-{self._pool}") or not invocation.is_current:
+            self.enter(State.DRAINING)
+        others = self._other_jobs() if any(run.token_budget for run in runs.values()) else []
+        for run, limits in runs.items():
+            limits.is_halted = limits.is_halted or invocation.is_halted(f"run-{run}")
+            spent = sum(job.tokens_by_run.get(run, 0) for job in others)
+            limits.spent_elsewhere = invocation.plan.tokens_spent[run] + spent
 
     async def wait_for_predecessors(self) -> None:
-        """An earlier job in this place may still run, as when SLURM requeues one."""
-        earlier: list[JobStatus] = []
-        while self._invocation.plan.layout.on_cluster:
-            me = self._me
-            earlier = [
-                job for job in self._other_jobs() if job.job == me.job and job.name < me.name
-            ]
+        """Wait for an earlier job in this one's place, which may still run if SLURM requeued it."""
+        me, earlier = self._me, list[JobStatus]()
+        while self._layout.on_cluster:
+            earlier = [j for j in self._other_jobs() if j.job == me.job and j.name < me.name]
             if not any(job.is_alive for job in earlier):
                 break
             await asyncio.sleep(1)
@@ -104,6 +133,28 @@ class Admission:
                 f"{_MAX_FRUITLESS_JOBS} jobs in a row ended before finishing an attempt. "
                 "They may need more cluster.minutes or cluster.memory_mb."
             )
+
+    def _may_start(self, run: int) -> bool:
+        self._check_budget(run)
+        if all(limits.is_halted for limits in self._runs.values()):
+            self.enter(State.DRAINING)
+        elif self._time_limit.is_near and self._layout.on_cluster:
+            self.enter(State.HANDING_OVER)
+        elif self._time_limit.is_near:
+            self.halt(Halt("this SLURM allocation is near its time limit."))
+        return self.state is State.RUNNING and not self._runs[run].is_halted
+
+    def _check_budget(self, run: int) -> None:
+        limits = self._runs[run]
+        spent = limits.spent_elsewhere + self._me.tokens_by_run[run]
+        if (budget := limits.token_budget) and spent >= budget:
+            reason = f"{limits.name} has used {spent:,} tokens of its token_budget of {budget:,}."
+            self._halt_run(run, f"{reason} Raise it.")
+
+    def _halt_run(self, run: int, reason: str) -> None:
+        """Start no more attempts of one run, in any job. The other cells of a study go on."""
+        self._runs[run].is_halted = True
+        self._invocation.halt(f"run-{run}", reason)
 
     def _other_jobs(self) -> list[JobStatus]:
         return [job for job in self._invocation.jobs() if job.name != self._me.name]

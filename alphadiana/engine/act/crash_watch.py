@@ -12,12 +12,12 @@ def has_worked(folder: RunFolder) -> bool:
 
 
 def discard_crashes(folder: RunFolder) -> None:
-    """If the agent has done nothing but crash alike, that says nothing about the model. Those
-    attempts then do not count, so that the mended agent makes them again."""
-    config = folder.manifest.config
-    if not config.get("stop_after_crashes", 1) or has_worked(folder):
+    """Discard the attempts of an agent that has only ever crashed in one way. They say nothing
+    about the model, and the mended agent makes them again."""
+
+    if not folder.manifest.config.get("stop_after_crashes", 1) or has_worked(folder):
         return
-    is_shared = config["memory"]["policy"] in ("within_task", "cross_task")
+    is_shared = folder.manifest.memory_policy in ("within_task", "cross_task")
     final = ("completed", "failed") if is_shared else ("completed",)
     crashed = [(a, end) for a, end in _crashes(folder) if end.status in final]
     if len({end.crash for _, end in crashed}) == 1:
@@ -26,7 +26,7 @@ def discard_crashes(folder: RunFolder) -> None:
 
 
 class CrashWatch:
-    """One job's view of one run. It reads the journals, so the other jobs' attempts count too."""
+    """Counts a run's crashes. It reads the journals, so the other jobs' attempts count too."""
 
     def __init__(self, folder: RunFolder, config: RunConfig, invocation: Invocation) -> None:
         self._folder, self._invocation = folder, invocation
@@ -35,14 +35,14 @@ class CrashWatch:
 
     @property
     def is_in_doubt(self) -> bool:
-        """No attempt should start, until one in flight shows that the agent can work."""
+        """Whether new attempts must wait until one in flight shows that the agent can work."""
         return self._most is not None and self._crashes >= self._most
 
     def begin(self) -> None:
         self._in_flight += 1
 
     def see(self, end: End | None) -> str:
-        """Returns why the run must stop, if so."""
+        """Note an attempt's end. Returns why the run must stop, if it must."""
         self._in_flight -= 1
         if end and end.status == "completed" and not end.crash:
             self._most = None

@@ -13,16 +13,16 @@ import uvloop
 from alphadiana.config import secrets
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.served import ServedModel
-from alphadiana.engine.act.admission import Admission
+from alphadiana.engine.act.admission import Admission, State
 from alphadiana.engine.act.attempt import AttemptRunner
-from alphadiana.engine.act.crash_watch import CrashWatch
-from alphadiana.engine.act.room import Room, raise_file_limit, slots_within_file_limit
+from alphadiana.engine.act.room import raise_file_limit
 from alphadiana.engine.components import job_agent, job_config, job_sandbox, job_scorer
 from alphadiana.engine.coordination.invocation import Invocation
 from alphadiana.engine.coordination.work_queue import Claim, WorkQueue
-from alphadiana.engine.plan.chains import Chain, PendingSample, remaining, share
+from alphadiana.engine.plan.chains import Chain, PendingSample, is_settled, remaining
 from alphadiana.errors import AlphaDianaError, Halt, HandOver, SetupError
 from alphadiana.harness.outcome import AttemptResult
+from alphadiana.records import Call
 from alphadiana.registry import tear_down
 from alphadiana.store.job_status import Heartbeat
 from alphadiana.store.journal import Journal, unique_name
@@ -38,7 +38,7 @@ def act(invocation: Invocation, pool: int, job: int) -> None:
     raise_file_limit()
     heartbeat = Heartbeat(invocation.statuses, unique_name(), invocation.name, f"{pool}-{job}")
     try:
-        # Checked after our presence is written: a newer invocation either sees us or is seen.
+        # Our status is written first: a newer invocation either waits for us, or we see its lock.
         if invocation.is_current:
             uvloop.run(ActJob(invocation, pool, job, heartbeat).run())
     finally:
@@ -46,40 +46,46 @@ def act(invocation: Invocation, pool: int, job: int) -> None:
 
 
 class ActJob:
+    """Opens the runs of one pool, and works through chains of their samples side by side."""
+
     def __init__(self, invocation: Invocation, pool: int, job: int, heartbeat: Heartbeat) -> None:
-        self._invocation, self._heartbeat, self._me = invocation, heartbeat, heartbeat.presence
+        self._invocation, self._heartbeat, self._me = invocation, heartbeat, heartbeat.status
         self._layout, self._job = invocation.plan.layout, job
         self._pool = self._layout.pools[pool]
         self._queue = WorkQueue(invocation, pool, job, self._me, self._remaining)
-        self._admission = Admission(invocation, pool, self._me)
-        self._runners = self._admission.runners
-        self._run_slots: dict[int, asyncio.Semaphore] = {}
+        self._admission = Admission(invocation, pool, job, self._me)
+        self._runners: dict[int, AttemptRunner] = {}
         self._histories: dict[tuple[object, ...], History] = {}
-        self._crash_watches: dict[int, CrashWatch] = {}
         self._given_up = 0
 
     async def run(self) -> None:
         loop, task, admission = asyncio.get_running_loop(), asyncio.current_task(), self._admission
 
         def cancel() -> None:
-            admission.is_cancelled = True
+            admission.enter(State.CANCELLED)
             if task and not task.cancelling():
                 task.cancel()
+
+        def on_beat() -> None:
+            admission.look()
+            if admission.state is State.CANCELLED:
+                loop.call_soon_threadsafe(cancel)
+            self._sync_and_report()
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, cancel)
-        self._heartbeat.on_beat = lambda: admission.look(lambda: loop.call_soon_threadsafe(cancel))
+        self._heartbeat.on_beat = on_beat
         try:
             await admission.wait_for_predecessors()
-            admission.look(cancel)
+            admission.look()
             # A job that waited long in the queue need not load a model for nothing.
-            if admission.is_open and self._queue.any_left():
+            if admission.state is State.RUNNING and self._queue.any_left():
                 await self._work()
         except* (Halt, SetupError) as halts:
             admission.halt(_first(halts))
         except* asyncio.CancelledError:
-            admission.is_cancelled = True
+            admission.enter(State.CANCELLED)
         except* AlphaDianaError as errors:
             admission.halt(_first(errors))
             raise _first(errors) from None
@@ -87,9 +93,9 @@ class ActJob:
             raise _first(errors) from None  # so that the log ends with its cause
         finally:
             self._heartbeat.on_beat = lambda: None
-        if admission.is_cancelled:
+        if admission.state is State.CANCELLED:
             raise HandOver("stopped; the attempts in flight are recorded as interrupted")
-        if admission.hands_over and not admission.draining:
+        if admission.state is State.HANDING_OVER:
             raise HandOver("near its time limit; a new job takes over")
 
     async def _work(self) -> None:
@@ -104,38 +110,29 @@ class ActJob:
                 access = await stack.enter_async_context(served(serve, log))
                 self._me.activity = ""
             for run, folder in folders.items():
-                runner = self._runners[run] = await self._open(run, folder, access, stack)
-                # A cell of a study may allow itself fewer attempts than its endpoint does.
-                jobs = 1 if self._pool.fixed_chunks else self._pool.jobs
-                own_cap = share(runner.config.max_concurrent, self._job, jobs)
-                self._run_slots[run] = asyncio.Semaphore(max(1, own_cap))
-                self._crash_watches[run] = CrashWatch(folder, runner.config, self._invocation)
+                self._runners[run] = await self._open(run, folder, access, stack)
+                self._admission.add_run(run, folder, self._runners[run].config)
             self._admission.look()
             supply = iter(self._queue)
-            async with asyncio.TaskGroup() as slots:
+            async with asyncio.TaskGroup() as workers:
                 for _ in range(self._measure_room()):
-                    slots.create_task(self._fill_slot(supply))
+                    workers.create_task(self._take_chains(supply))
 
     def _measure_room(self) -> int:
         """Returns how many attempts may be in flight."""
         runners = self._runners.values()
-        scratch = [
-            f for runner in runners if runner.sandbox for f in runner.sandbox.scratch_folders()
-        ]
+        scratch = [f for r in runners if r.sandbox for f in r.sandbox.scratch_folders()]
         has_sandbox = bool(scratch)
         if any(runner.config.memory.policy != "isolated" for runner in runners):
             scratch.append(Path(tempfile.gettempdir()))
-        MACHINE.watch(scratch)
-        self._room = Room([runner.folder.path for runner in runners], scratch)
         wanted = min(self._pool.slots[self._job], self._pool.pending)
-        if (slots := slots_within_file_limit(wanted, len(runners), has_sandbox)) < wanted:
-            self._admission.remark = f"`ulimit -n` allows only {slots:,} attempts at once in a job"
-        return slots
+        results = [runner.folder.path for runner in runners]
+        return self._admission.room.measure(wanted, results, scratch, has_sandbox)
 
     async def _open(
         self, run: int, folder: RunFolder, access: dict[str, str], stack: AsyncExitStack
     ) -> AttemptRunner:
-        """`access` is the address and key of a server that this job started."""
+        """Open a run's parts. `access` is the address and key of a server that this job started."""
         config = job_config(folder)
         journal = Journal(folder.attempts_dir, self._me.name)
         stack.callback(journal.close)
@@ -155,78 +152,79 @@ class ActJob:
                 await scorer.preflight(list(folder.tasks.values()))
         stack.push_async_callback(tear_down, agent)
         keys = secrets.redactor(folder.manifest.config, str(folder.path), access)
-        count = partial(self._admission.count, run)
+        count = partial(self._count, run)
         return AttemptRunner(
             folder, config, model, agent, endpoint, sandbox, journal, keys, count, collect_artifacts
         )
 
-    async def _fill_slot(self, supply: Iterator[tuple[Claim, Chain]]) -> None:
-        while self._admission.is_open and (item := next(supply, None)):
-            claim, chain = item
+    async def _take_chains(self, supply: Iterator[tuple[Claim, Chain]]) -> None:
+        while self._admission.state is State.RUNNING and (item := next(supply, None)):
             try:
-                async with self._run_slots[chain.run]:
-                    if await self._run_chain(claim, chain):
-                        self._queue.finished(claim)
+                if await self._run_chain(*item):
+                    self._queue.finished(item[0])
             except (Halt, SetupError) as halt:
                 self._admission.halt(halt)  # the other attempts may still finish
 
     async def _run_chain(self, claim: Claim, chain: Chain) -> bool:
-        """True if nothing is left of it."""
+        """Attempt each sample until it is settled. Returns whether all of them are."""
         runner = self._runners[chain.run]
         memory = runner.starting_memory(chain.memory)
-        for todo in chain.samples:
+        for sample in chain.samples:
             interruptions = 0
             while True:
-                if not await self._wait_for_turn(claim, chain.run):
+                if not await self._admission.acquire(chain.run, claim):
                     return False
-                outcome, memory = await self._attempt(chain.run, todo, memory)
-                if outcome.status == "completed" or todo.failures > runner.config.task_retries:
+                result, memory = await self._attempt(chain.run, sample, memory)
+                if is_settled(result.status, sample.failures, runner.config):
                     break
-                if outcome.status == "interrupted":
+                if result.status == "interrupted":
                     if (interruptions := interruptions + 1) == _MAX_INTERRUPTIONS:
-                        self._give_up(todo, runner.redactor.hide(outcome.error))
+                        self._give_up(sample, runner.redactor.hide(result.error))
                         return False
                     await asyncio.sleep(_FIRST_PAUSE * 2**interruptions)
-            self._me.completed += outcome.status == "completed"
-            self._me.failed += outcome.status == "failed"
+            self._me.completed += result.status == "completed"
+            self._me.failed += result.status == "failed"
             self._given_up = 0
         return True
 
-    async def _wait_for_turn(self, claim: Claim, run: int) -> bool:
-        """False if no attempt of this run is to start any more."""
-        while not claim.is_lost and self._admission.may_start(run):
-            self._admission.lack = self._room.lack()
-            if not (self._admission.lack or self._crash_watches[run].is_in_doubt):
-                return True
-            await asyncio.sleep(0.1)
-        return False
-
     async def _attempt(
-        self, run: int, todo: PendingSample, memory: bytes | None
+        self, run: int, sample: PendingSample, memory: bytes | None
     ) -> tuple[AttemptResult, bytes | None]:
-        began, watch, end = MACHINE.now(), self._crash_watches[run], None
-        watch.begin()
-        self._room.in_flight += 1
+        began, end = MACHINE.now(), None
         try:
-            outcome, end, memory = await self._runners[run].attempt(todo, memory)
+            result, end, memory = await self._runners[run].attempt(sample, memory)
         finally:
-            self._room.in_flight -= 1
-            if reason := watch.see(end):
-                self._admission.halt_run(run, reason)
-        if outcome.blame == "machine":
-            self._room.shrink(began)
-        self._admission.time_limit.observe(end.wall_time_sec)
-        todo.attempt += 1
-        todo.failures += outcome.status == "failed"
-        return outcome, memory
+            self._admission.release(run, end)
+        if result.blame == "machine":
+            self._admission.room.shrink(began)
+        sample.attempt += 1
+        sample.failures += result.status == "failed"
+        return result, memory
 
-    def _give_up(self, todo: PendingSample, error: str) -> None:
-        """The sample may itself be the cause, so the first few do not stop the others."""
-        reason = f"task {todo.task_id!r} was interrupted {_MAX_INTERRUPTIONS} times: {error}"
+    def _give_up(self, sample: PendingSample, error: str) -> None:
+        """Leave a sample unfinished. It may itself be the cause, so the first few stop no other."""
+        reason = f"task {sample.task_id!r} was interrupted {_MAX_INTERRUPTIONS} times: {error}"
         self._me.failed += 1
         self._given_up += 1
         self._invocation.halt("interruptions", reason)
-        self._admission.draining |= self._given_up >= _MAX_SAMPLES_GIVEN_UP
+        if self._given_up >= _MAX_SAMPLES_GIVEN_UP:
+            self._admission.enter(State.DRAINING)
+
+    def _count(self, run: int, call: Call) -> None:
+        output = (call.output_tokens or 0) + call.seen_tokens
+        self._me.output_tokens += output
+        self._me.tokens_by_run[run] += output + (call.input_tokens or 0)
+
+    def _sync_and_report(self) -> None:
+        """Bring the disk and this job's status up to date. It runs on the heartbeat's thread."""
+        if runners := list(self._runners.values()):
+            for runner in runners:
+                runner.journal.sync()
+            endpoints = [runner.endpoint for runner in runners if runner.endpoint]
+            self._me.arriving_tokens = sum(endpoint.arriving_tokens for endpoint in endpoints)
+            outages = (f"paused, {e.outages.problem}" for e in endpoints if e.outages.problem)
+            held = self._admission.waits_for or self._admission.room.remark
+            self._me.activity = next(outages, held)
 
     def _remaining(self, chunk: list[Chain], holders: list[str]) -> list[Chain]:
         left: list[Chain] = []

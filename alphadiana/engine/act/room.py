@@ -23,25 +23,33 @@ def raise_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))
 
 
-def slots_within_file_limit(wanted: int, runs: int, has_sandbox: bool) -> int:
-    """How many attempts can be in flight before this process runs out of file descriptors."""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    reserved = psutil.Process().num_fds() + _SPARE_FILES + _FILES_PER_RUN * runs
-    each = _FILES_PER_SANDBOX if has_sandbox else 1.25  # a socket, and some that are closing
-    if (fitting := int((limit - reserved) / each)) < 1:
-        raise Halt(f"too few files may be open: raise `ulimit -n` from {limit} to 1024 or more.")
-    return min(wanted, fitting)
-
-
 class Room:
-    """`results` are the runs' folders, and `scratch` those where attempts keep their files."""
+    """Watches the disks, the memory and the file descriptors that a job's attempts need."""
 
-    def __init__(self, results: list[Path], scratch: list[Path]) -> None:
+    def __init__(self) -> None:
         self.in_flight = 0
-        self._needs = {results[0]: _SPACE_FOR_RECORDS} | dict.fromkeys(scratch, _SPACE_FOR_SANDBOX)
-        self._runs_programs = bool(scratch)
+        self.remark = ""  # for the progress line
+        self._needs: dict[Path, int] = {}
+        self._runs_programs = False
         self._lack, self._looked_at, self._idle_since = "", -math.inf, math.inf
         self._most, self._shrunk_at, self._hold_seconds = math.inf, -math.inf, 0.0
+
+    def measure(self, wanted: int, results: list[Path], scratch: list[Path], boxes: bool) -> int:
+        """Begin to watch the runs' folders and those where attempts keep their files. Returns how
+        many of the `wanted` attempts can be in flight within the limit on open files."""
+        MACHINE.watch(scratch)
+        self._needs = {results[0]: _SPACE_FOR_RECORDS} | dict.fromkeys(scratch, _SPACE_FOR_SANDBOX)
+        self._runs_programs = bool(scratch)
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        reserved = psutil.Process().num_fds() + _SPARE_FILES + _FILES_PER_RUN * len(results)
+        each = _FILES_PER_SANDBOX if boxes else 1.25  # a socket, and some that are closing
+        if (fitting := int((limit - reserved) / each)) < 1:
+            raise Halt(
+                f"too few files may be open: raise `ulimit -n` from {limit} to 1024 or more."
+            )
+        if fitting < wanted:
+            self.remark = f"`ulimit -n` allows only {fitting:,} attempts at once in a job"
+        return min(wanted, fitting)
 
     def lack(self) -> str:
         """Why no attempt should start now, if so. Raises Halt if waiting is no use."""
@@ -62,8 +70,8 @@ class Room:
         return ""
 
     def shrink(self, began: float) -> None:
-        """An attempt that `began` then has met a shortage. Half as many run at once for a time,
-        which is twice as long each time."""
+        """Halve the attempts in flight, because one that `began` then met a shortage. That holds
+        twice as long each time."""
         if began > self._shrunk_at:  # the others that met the same shortage change nothing more
             self._shrunk_at = MACHINE.now()
             self._most = max(1, (self.in_flight + 1) // 2)

@@ -23,7 +23,7 @@ class Lease:
         return names
 
     def take(self, generation: int, status_file: Path) -> bool:
-        """False if somebody else was quicker."""
+        """Take the lease. Returns False if somebody else was quicker."""
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._link(generation).symlink_to(os.path.relpath(status_file, self._folder))

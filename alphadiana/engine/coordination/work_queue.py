@@ -17,6 +17,8 @@ Remaining = Callable[[list[Chain], list[str]], list[Chain]]
 
 @dataclass
 class Claim:
+    """A job's hold on one chunk."""
+
     chunk: int
     lease: Lease
     generation: int
@@ -24,7 +26,7 @@ class Claim:
 
     @property
     def is_lost(self) -> bool:
-        """Another job took it while this one was frozen or cut off."""
+        """Whether another job took the chunk while this one was frozen or cut off."""
         return self.lease.passed_on(self.generation)
 
 
@@ -40,7 +42,7 @@ class WorkQueue:
             self._allowed = self._allowed[job : job + 1]
 
     def __iter__(self) -> Iterator[tuple[Claim, Chain]]:
-        """Lazy, so that a chunk is claimed only when a slot is free for it."""
+        """Yield chains lazily, so that a chunk is claimed only when the job has room for it."""
         for chunk in self._allowed:
             yield from self._take(chunk, [])
         for chunk in self._allowed:
@@ -55,7 +57,7 @@ class WorkQueue:
         )
 
     def finished(self, claim: Claim) -> None:
-        """One of its chains is done."""
+        """Note that one chain of the claimed chunk is done."""
         claim.open_chains -= 1
         if claim.open_chains <= 0:
             self._me.chunks_done.append(claim.chunk)

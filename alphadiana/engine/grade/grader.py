@@ -28,7 +28,7 @@ class GradeRequest(Struct, gc=False):
     is_only_thought: bool = False  # its message is reasoning that was cut before the closing tag
 
     def record(self, result: object) -> Grade:
-        """`result` is whatever the scorer returned."""
+        """Turn whatever the scorer returned into a grade."""
         if isinstance(result, bool):
             result = Verdict(result)
         elif not isinstance(result, Verdict):

@@ -35,7 +35,7 @@ def grade(folder: RunFolder, scorer: Scorer, shard: int, shards: int) -> None:
 
 
 def _pending(folder: RunFolder, shard: int, shards: int) -> list[GradeRequest]:
-    """Reads one writer at a time, so that only what is to be graded stays in memory."""
+    """The attempts that need a grade. Only one writer's journal is in memory at a time."""
     reader = JournalReader(folder.path)
     graded: defaultdict[str, set[tuple[int, str, bool]]] = defaultdict(set)
     for record in reader.grades():
@@ -93,11 +93,8 @@ def grade_if_free(folder: RunFolder) -> None:
     from alphadiana.engine.components import job_config, job_scorer
     from alphadiana.scorers.registry import ScorerRegistry
 
-    name = folder.manifest.scorer_name
-    if (
-        name not in ScorerRegistry.built_in
-    ):  # opening a run must not import whatever its manifest names
-        return
+    if folder.manifest.scorer_name not in ScorerRegistry.built_in:
+        return  # opening a run must not import whatever its manifest names
     with suppress(ConfigError, KeyError):  # a scorer that is not installed here
         config = job_config(folder)
         assert config.scorer

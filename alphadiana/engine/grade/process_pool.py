@@ -26,6 +26,8 @@ _NO_SAMPLE = -1
 
 
 class GraderProcess:
+    """One forked worker, as its supervisor sees it."""
+
     def __init__(self, grader: AttemptGrader, counter: int) -> None:
         self._note = memoryview(mmap.mmap(-1, 8)).cast("q")
         self._note[0] = self._seen = _NO_SAMPLE
@@ -98,6 +100,8 @@ class GraderProcess:
 
 
 class Supervisor:
+    """Starts workers, and records a sample as ungraded if its worker hangs, swells or dies."""
+
     def __init__(self, grader: AttemptGrader) -> None:
         self._grader = grader
         self._journal = Journal(grader.folder.grades_dir)

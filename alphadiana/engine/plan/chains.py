@@ -44,6 +44,11 @@ def all_chains(run: int, task_ids: Iterable[str], config: RunConfig) -> Iterator
         )
 
 
+def is_settled(status: str, failures: int, config: RunConfig) -> bool:
+    """Whether a sample needs no further attempt, given how its latest one ended."""
+    return status == "completed" or (status == "failed" and failures > config.task_retries)
+
+
 def remaining(
     chains: Iterable[Chain], history: History, config: RunConfig, *, same_invocation: bool = False
 ) -> Iterator[Chain]:
@@ -57,17 +62,20 @@ def remaining(
     for chain in chains:
         left: list[PendingSample] = []
         memory = chain.memory
-        for todo in chain.samples:
-            if not (tries := history.get((todo.task_id, todo.sample_id))):
-                left.append(todo)
+        for sample in chain.samples:
+            if not (tries := history.get((sample.task_id, sample.sample_id))):
+                left.append(sample)
                 continue
-            last, failures = tries[-1], todo.failures
+            last, failures = tries[-1], sample.failures
             if same_invocation:
                 failures += sum(attempt.status == "failed" for attempt in tries)
-            gave_up = last.status == "failed" and (shared or failures > config.task_retries)
-            if last.status != "completed" and not gave_up:
+            # The samples after it have gone on from its memory, so a failure there is final.
+            is_final = shared and last.status == "failed"
+            if not (is_final or is_settled(last.status, failures, config)):
                 left.append(
-                    PendingSample(todo.task_id, todo.sample_id, last.start.attempt + 1, failures)
+                    PendingSample(
+                        sample.task_id, sample.sample_id, last.start.attempt + 1, failures
+                    )
                 )
             elif last.end and SNAPSHOT in (last.end.files or ()):
                 if left:
@@ -78,7 +86,7 @@ def remaining(
 
 
 def shrinking_chunks(chains: list[Chain], jobs: int) -> Iterator[list[Chain]]:
-    """Few chunks, for few lease files, but single chains at the end, so that no job still has a
+    """Split into few chunks, but into single chains at the end, so that no job still has a
     queue while another stands idle."""
     largest = max(64, len(chains) // MAX_CHUNKS)
     start = 0
@@ -91,7 +99,7 @@ def shrinking_chunks(chains: list[Chain], jobs: int) -> Iterator[list[Chain]]:
 
 
 def fixed_chunks(chains: list[Chain], samples_each: int) -> Iterator[list[Chain]]:
-    """A chain is never split, so a chunk may be larger."""
+    """Split into chunks of this many samples. A chain is never split, so one may be larger."""
     chunk: list[Chain] = []
     samples = 0
     for chain in chains:
@@ -104,5 +112,5 @@ def fixed_chunks(chains: list[Chain], samples_each: int) -> Iterator[list[Chain]
 
 
 def share(total: int, job: int, jobs: int) -> int:
-    """One job's part of a cap."""
+    """One job's part of a total that several jobs share."""
     return total // jobs + (job < total % jobs)

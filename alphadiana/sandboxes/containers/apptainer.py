@@ -85,17 +85,10 @@ class ApptainerBox(ContainerBox):
             ) from None
 
     def _disown(self) -> None:
-        """Files of the container's other users can be removed only from inside."""
+        """Remove the files of the container's other users, which works only from inside."""
         mount = self.mount_words([Mount(self._layers, "/mnt", writable=True)])
-        command = [
-            *self.sandbox.as_root,
-            *mount,
-            self.image.handle,
-            "rm",
-            "-rf",
-            "/mnt/first",
-            "/mnt/second",
-        ]
+        remove = ["rm", "-rf", "/mnt/first", "/mnt/second"]
+        command = [*self.sandbox.as_root, *mount, self.image.handle, *remove]
         subprocess.run(command, env=self.outer_environment(), capture_output=True, check=False)
 
 

@@ -46,7 +46,7 @@ class ContainerConfig(SandboxConfig):
 
 
 class ContainerSandbox(Sandbox):
-    """A subclass says how its engine makes an image, and has a ContainerBox that starts one."""
+    """Runs tasks in images. A subclass says how its engine makes an image and starts one."""
 
     Config: ClassVar[type[ContainerConfig]] = ContainerConfig
     config: ContainerConfig

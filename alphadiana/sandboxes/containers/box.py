@@ -145,7 +145,7 @@ class ContainerBox(Box):
                 await guest.call(self, "files.unpack", files, folder=place)
 
     async def _bring_notes_out(self) -> None:
-        """Some harnesses keep their memory in the working directory, and look in `workspace`."""
+        """Copy new notes to `workspace`, where some harnesses look for their memory."""
         try:
             said = await guest.call(self, "arrival.notes", folder=self.workdir, since=self._arrived)
             notes = {Path(name).name: str(text) for name, text in json.loads(said).items()}

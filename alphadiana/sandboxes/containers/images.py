@@ -28,7 +28,7 @@ class Image(Struct, frozen=True):
 
     @classmethod
     def described(cls, handle: str, digest: str, config: Mapping[str, Any]) -> "Image":
-        """`config` is the OCI image configuration."""
+        """Describe an image from its OCI configuration."""
         return cls(
             handle,
             digest,
@@ -73,7 +73,7 @@ class Source:
         return cls(name, None, context, tuple(bases), build["seconds"])
 
     def stamp(self) -> str:
-        """Changes when a file of this machine that the image is made of does."""
+        """A hash that changes whenever a local file that the image is made of does."""
         files = [self.path, *sorted(self.path.rglob("*"))] if self.path else []
         infos = ((ascii(file), file.lstat()) for file in files)
         own = [(name, info.st_mode, info.st_size, info.st_mtime_ns) for name, info in infos]
@@ -85,7 +85,7 @@ def is_path(place: str) -> bool:
 
 
 def stand_in(name: str, stand_ins: Mapping[str, str]) -> str:
-    """A `*` in a key matches any text, which takes the place of the `*` in its value."""
+    """What the user runs in place of an image. A `*` carries any text from key to value."""
     if name in stand_ins:
         return stand_ins[name]
     for pattern, place in stand_ins.items():
@@ -107,7 +107,7 @@ class Shelf:
         make: Callable[[Source, Path], Image],
         is_there: Callable[[Image], bool],
     ) -> Image:
-        """`make` gets a path, at which it may keep files of any suffix."""
+        """The cached image, or a new one from `make`, which gets a path for its files."""
         place = self.folder / source.stamp()[:32]
         record = place.with_suffix(".json")
         with install_lock(place):
@@ -129,7 +129,7 @@ class Shelf:
 def output_of(
     command: Sequence[str | Path], environment: Mapping[str, str], seconds: float | None = None
 ) -> str:
-    """Raises SetupError with the end of what an engine said."""
+    """Run an engine and return its output, or raise SetupError with the end of it."""
     name = Path(command[0]).name
     try:
         done = subprocess.run(

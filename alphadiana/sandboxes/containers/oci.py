@@ -48,7 +48,7 @@ class OciSandbox(ContainerSandbox):
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        """The engine's own. None of it reaches a container."""
+        """The engine's environment. None of it reaches a container."""
         return dict(os.environ)
 
     def scratch_folders(self) -> list[Path]:
@@ -62,7 +62,7 @@ class OciSandbox(ContainerSandbox):
         return []
 
     def pull(self, name: str) -> str:
-        """Returns what the store calls it."""
+        """Download an image, and return the name that it has in the store."""
         self.engine("pull", "--quiet", name)
         return name
 
@@ -113,7 +113,7 @@ class OciSandbox(ContainerSandbox):
 
 
 def own_ulimits() -> list[str]:
-    """An engine's defaults can be more than this process may have, and then nothing starts."""
+    """Options for this process's limits. With an engine's higher defaults, nothing starts."""
     words = []
     for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
         most = resource.getrlimit(kind)[1]

@@ -76,7 +76,7 @@ class Podman(OciSandbox):
 
     @cached_property
     def _runtime(self) -> Path:
-        """Always the same for one store, and gone after a restart, as Podman requires."""
+        """Podman's state folder, which must be fixed for one store, and gone after a restart."""
         folder = Path(f"/dev/shm/alphadiana-{os.getuid()}-{digest(str(self.shelf.folder))[:8]}")
         folder.mkdir(0o700, exist_ok=True)
         if folder.lstat().st_uid != os.getuid():

@@ -15,7 +15,7 @@ Variables = Mapping[str, str | list[str]]
 
 
 def values_of(variables: Variables | None) -> dict[str, str]:
-    """What this machine supplies is read only now, so that a run never stores it."""
+    """Fill in the variables that this machine supplies. A run never stores their values."""
     return {
         name: value if isinstance(value, str) else os.environ.get(value[0], value[1])
         for name, value in (variables or {}).items()
@@ -37,7 +37,7 @@ def packed(folder: Path) -> bytes:
 
 
 def tree_digest(root: Path, *, follow_links: bool = False) -> str:
-    """Of a file's bytes, or of a folder's names, links, contents and what is executable."""
+    """A hash of a file, or of a folder's names, links, contents and executable bits."""
     if root.is_file():
         return f"sha256:{file_sha256(root)}"
 

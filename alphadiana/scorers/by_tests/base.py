@@ -39,6 +39,8 @@ class TestsConfig(Settings):
 
 
 class TestsScorer(Scorer):
+    """Grades by running a task's tests. A subclass says how to keep and test the agent's work."""
+
     version = "2"
     heavy = needs_sandbox = True
     deadline = 7 * 24 * 3600  # each step has a limit of its own
@@ -68,7 +70,7 @@ class TestsScorer(Scorer):
         """Start the tests with no agent's work. Returns why they cannot run here, if so."""
 
     def downloads(self, task: Task) -> Hashable:
-        """Equal for tasks whose tests need the same network, and false if they need none."""
+        """A key that is equal for tests that download the same, and false if they do not."""
         return self.script(task).needs
 
     async def preflight(self, tasks: list[Task]) -> None:

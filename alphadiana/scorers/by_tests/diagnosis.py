@@ -76,7 +76,7 @@ def _missing(output: str, script: Script, names: set[str]) -> list[str]:
 
 
 def _missing_dependency(set_up: str, output: str, script: Script) -> list[str]:
-    """A runner that the image has can start, and then lack what the script failed to install."""
+    """Signs that a test runner started, and then lacked what the script failed to install."""
     wanted = {word.lower().replace("-", "_") for word in words(" ".join(script.fetches.values()))}
     said = _matches(signs.MISSING_MODULE, output)
     lacking = [line for line, name in said if any(name.lower() in word for word in wanted)]

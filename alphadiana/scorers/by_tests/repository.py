@@ -62,7 +62,7 @@ async def forget_the_future(box: "Box", base_commit: str) -> None:
 
 
 async def diff(box: "Box") -> bytes:
-    """Always UTF-8, as a predictions file must be: other encodings make it a binary patch."""
+    """The agent's diff. A predictions file must be UTF-8, so other text makes a binary patch."""
     patch = await _run(box, _DIFF, "")
     try:
         patch.decode()

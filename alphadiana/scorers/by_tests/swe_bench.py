@@ -87,7 +87,7 @@ class SweBenchScorer(TestsScorer):
 
 
 def patch_of(taken: bytes | None, answer: str | None) -> str:
-    """An agent that opened no sandbox may give its diff as its answer."""
+    """The diff to grade. An agent that opened no sandbox may give it as its answer."""
     return (answer or "") if taken is None else taken.decode()
 
 
@@ -108,7 +108,7 @@ def _text(outcome: "ProcessResult") -> str:
 
 
 def _test_output(log: str) -> str:
-    """Without the installation before it, which fails harmlessly in most offline containers."""
+    """The tests' part of the log. The installation before it may fail harmlessly offline."""
     from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
 
     return log.partition(START_TEST_OUTPUT)[2].partition(END_TEST_OUTPUT)[0]

@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from alphadiana.context import AttemptContext
-from alphadiana.endpoint.config import ModelConfig
-from alphadiana.endpoint.meter import Meter
 from alphadiana.errors import AttemptFailed, SandboxBroke
 
 if TYPE_CHECKING:
@@ -34,7 +32,7 @@ async def own_box(
     environment: dict[str, Any],
     on_open: "Callable[[Box], None] | None" = None,
 ) -> AsyncIterator["Box"]:
-    """A running sandbox with no agent in it."""
+    """Start a sandbox with no agent in it."""
     from alphadiana.sandboxes.box import Program
 
     async with sandbox.open(AttemptContext(environment=environment), on_open) as box:
@@ -63,14 +61,14 @@ def command(box: "Box", function: str, /, **arguments: Any) -> list[str]:
 async def run(
     box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
 ) -> bytes:
-    """Returns what the program printed."""
+    """Run a program as `succeed` does, and return what it printed."""
     return (await succeed(box, what, argv, stdin, within)).stdout
 
 
 async def succeed(
     box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
 ) -> "ProcessResult":
-    """Raises AttemptFailed unless the program succeeds in time: SandboxBroke or OSError where the
+    """Run a program. Raises AttemptFailed if it fails or is late: SandboxBroke or OSError if the
     machine is the cause."""
     from alphadiana.sandboxes.box import Program
 
@@ -95,7 +93,7 @@ async def succeed(
 
 @contextmanager
 def _for_our_own_work(box: "Box") -> Iterator[None]:
-    """The working directory may be gone, and a snapshot is longer than an agent's output."""
+    """Work in `/`, as the agent's folder may be gone, and allow output as long as a snapshot."""
     workdir, limits, printed = box.workdir, box.limits, box.printed
     longer = {"output_mb": limits.output_mb + 2 * limits.snapshot_mb}
     box.workdir, box.limits = "/", limits.model_copy(update=longer)

@@ -9,7 +9,7 @@ _MAX_NOTE_BYTES = 1 << 20
 
 
 def prepare(folders: list[str]) -> None:
-    """Prints the moment from which files count as the agent's."""
+    """Make the folders, and print the moment from which files count as the agent's."""
     for folder in folders:
         Path(folder).mkdir(parents=True, exist_ok=True)
     with suppress(OSError), Path("/etc/hosts").open("a+b") as hosts:

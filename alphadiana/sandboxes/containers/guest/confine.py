@@ -61,7 +61,7 @@ def mend_overlay(layer: bytes) -> None:
 
 
 def protect_kernel_settings() -> None:
-    """They obey this machine's root even when it has no capabilities."""
+    """Make the kernel's settings read-only: they obey a real root even without capabilities."""
     for path in filter(os.path.exists, _KERNEL_SETTINGS):
         mount(path, path, _BIND)
     for path, _ in mounts():
@@ -70,7 +70,7 @@ def protect_kernel_settings() -> None:
 
 
 def drop_capabilities() -> None:
-    """With all of them, root could make this machine's read-only mounts writable."""
+    """Keep only Podman's capabilities. With all, root could make read-only mounts writable."""
     with open("/proc/sys/kernel/cap_last_cap") as last:
         numbers = range(int(last.read()) + 1)
     for number in numbers:

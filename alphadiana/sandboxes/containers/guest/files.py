@@ -33,7 +33,7 @@ def mount_points() -> set[str]:
 
 
 def listing(own_mounts: list[str]) -> Listing:
-    """Parents come before their children. Of the mounts, only `own_mounts` are entered."""
+    """List every path, parents first. Of the mounts, only `own_mounts` are entered."""
     foreign = mount_points() - set(own_mounts)
     found: Listing = {}
     waiting = ["/"]
@@ -65,7 +65,7 @@ def baseline(own_mounts: list[str]) -> None:
 
 
 def changes(own_mounts: list[str], most_mb: int) -> None:
-    """Since the baseline on standard input."""
+    """Print what has changed since the baseline on standard input."""
     before, now = marshal.loads(zlib.decompress(sys.stdin.buffer.read())), listing(own_mounts)
     changed = [path for path, stamp in now.items() if before.get(path) != stamp]
     if sum(now[path][0] + tarfile.BLOCKSIZE for path in changed) > most_mb << 20:
@@ -121,7 +121,7 @@ def preloaded_libraries() -> set[bytes]:
 
 
 def restore_attributes(member: tarfile.TarInfo) -> None:
-    """Also removes those that a new file took from its folder's default access list."""
+    """Set a file's extended attributes, and remove those that it took from its folder."""
     path, wanted = f"/{member.name}", json.loads(member.pax_headers.get(ATTRIBUTES, "{}"))
     if member.islnk():  # it shares them with an earlier member
         return

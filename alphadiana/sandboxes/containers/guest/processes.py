@@ -14,7 +14,7 @@ _TCP_LISTENS, _UNIX_LISTENS = "0A", "00010000"
 
 
 def start(entrypoint: list[str], folder: str) -> None:
-    """Returns when the entry point has handed over to its command, as most do, or has had time."""
+    """Start the entry point, and wait until it has handed over to its command or had time to."""
     idle = ["sh", "-c", "sleep infinity"]
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(
@@ -56,7 +56,7 @@ def others() -> list[int]:
 
 
 def command_line(pid: int) -> str:
-    """Empty for a process that has ended."""
+    """A process's command line, or nothing if it has ended."""
     with suppress(OSError):
         words = Path(f"/proc/{pid}/cmdline").read_bytes().replace(b"\0", b" ")
         return words.decode(errors="replace").strip()

@@ -31,11 +31,8 @@ def survey(
     for name in names:
         places = [place / name for place in search]
         if found := next((place for place in places if os.access(place, os.X_OK)), None):
-            paths += [
-                *places[: places.index(found) + 1],
-                Path("/bin", name),
-                Path("/usr/bin", name),
-            ]
+            paths += places[: places.index(found) + 1]
+            paths += [Path("/bin", name), Path("/usr/bin", name)]
         else:
             vacant += places
     libraries: set[str] = set()
