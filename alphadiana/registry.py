@@ -1,6 +1,5 @@
 """Agents, benchmarks, scorers and sandboxes: what they share, and how they are found by name."""
 
-import builtins
 import importlib
 import inspect
 import sys
@@ -70,7 +69,7 @@ class Registry(Generic[C]):
         component.setup(dict(config))
         return component
 
-    def list(self) -> builtins.list[str]:
+    def list(self) -> list[str]:
         return sorted({*self._entries, *self._installed()})
 
     def importable_name(self, name: str) -> str:

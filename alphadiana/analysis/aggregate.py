@@ -2,7 +2,7 @@
 
 import html
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from alphadiana.analysis import tables, trajectories
 from alphadiana.analysis.compare import Comparisons, comparisons_table
 from alphadiana.analysis.overview import Overview
+from alphadiana.analysis.report import pages
+from alphadiana.analysis.report.document import Page
 from alphadiana.analysis.results import Results
 from alphadiana.errors import AlphaDianaError
 from alphadiana.store.run_folder import RunFolder
@@ -32,10 +34,7 @@ def aggregate(folder: RunFolder) -> None:
         with _survived("labelling", summary["notes"]):
             _add_labels(results, found)
     write_json(folder.path / trajectories.FILE, found)
-    with _reporting(folder.path, summary["notes"]):
-        from alphadiana.analysis.report.pages import run_page
-
-        _write_report(folder.path, run_page(Overview.of(results, found)).html())
+    _report(folder.path, lambda: pages.run_page(Overview.of(results, found)), summary["notes"])
     write_json(folder.path / "summary.json", summary)
 
 
@@ -43,10 +42,7 @@ def aggregate_study(root: Path) -> None:
     study = Comparisons.of_study(root)
     write_json(root / "comparisons.json", study.found)
     tables.write_table(comparisons_table(study.found), root / "comparisons")
-    with _reporting(root, {}):
-        from alphadiana.analysis.report.pages import study_page
-
-        _write_report(root, study_page(study).html())
+    _report(root, lambda: pages.study_page(study), {})
 
 
 def _add_labels(results: Results, found: dict[str, Any]) -> None:
@@ -73,18 +69,13 @@ def _survived(what: str, notes: dict[str, int]) -> Iterator[None]:
         notes |= {f"{what} failed: {error}"[:500]: 1, **others}  # a terminal shows the first few
 
 
-@contextmanager
-def _reporting(folder: Path, notes: dict[str, int]) -> Iterator[None]:
-    """A report that cannot be made gives way to the reason, so that no stale one is left."""
-    is_written = False
+def _report(folder: Path, make_page: Callable[[], Page], notes: dict[str, int]) -> None:
+    """Write the report, or else the reason why it failed, so that no stale one is left."""
+    text = ""
     with _survived("the report", notes):
-        yield
-        is_written = True
-    if not is_written:
+        text = make_page().html()
+    if not text:
         reason = html.escape(next(iter(notes)))
-        _write_report(folder, f"<!doctype html><meta charset=utf-8><p>The tables stand; {reason}")
-
-
-def _write_report(folder: Path, page: str) -> None:
+        text = f"<!doctype html><meta charset=utf-8><p>The tables stand; {reason}"
     with replacing(folder / REPORT_FILE) as file:
-        file.write(page.encode())
+        file.write(text.encode())

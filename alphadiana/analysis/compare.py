@@ -49,7 +49,7 @@ class Comparisons:
         if not others:
             raise ConfigError(f"{base.run_id} is one run: name another to compare it with")
         pairs = [(base, run) for run in others]
-        if _chained(runs):
+        if any(run.is_chain for run in runs):
             # Replicates of the base stand with it, unless there is nothing else to compare.
             rest = [run for run in others if _condition(run) != _condition(base)]
             bases = [run for run in runs if run not in rest]
@@ -100,10 +100,6 @@ def comparisons_table(comparisons: list[Comparison]) -> pl.DataFrame:
     return pl.DataFrame(rows, _COLUMNS, orient="row")
 
 
-def _chained(runs: Sequence[Overview]) -> bool:
-    return any(run.is_chain for run in runs)
-
-
 def _condition(run: Overview) -> str:
     """The same for runs that differ in their seed alone."""
     defining = {key: value for key, value in run.experiment.items() if key != _SEED}
@@ -117,9 +113,8 @@ def _pool_replicates(pairs: list[Pair]) -> list[tuple[Side, Side]]:
     """Where a chain takes part, all pairs of the same two conditions become one comparison."""
     pools: dict[object, tuple[dict[object, Overview], ...]] = {}
     for number, pair in enumerate(pairs):
-        key: object = number
-        if _chained(pair) and len(set(conditions := tuple(map(_condition, pair)))) == 2:
-            key = conditions
+        conditions = tuple(map(_condition, pair)) if any(run.is_chain for run in pair) else ()
+        key = conditions if len(set(conditions)) == 2 else number
         for side, run in zip(pools.setdefault(key, ({}, {})), pair, strict=True):
             # A repeated seed repeats the draw, and is no further replicate.
             seed = run.experiment.get(_SEED)

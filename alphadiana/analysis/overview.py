@@ -14,7 +14,7 @@ from alphadiana.records import digest
 _NOT_SETTINGS = ("run_id", "output_dir", "benchmark.config.problems")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Overview:
     path: Path
     run_id: str
@@ -36,17 +36,17 @@ class Overview:
         settings = _flat(manifest.config | {"benchmark": benchmark}) | _flat(manifest.experiment)
         settings |= {"commit": manifest.commit, "sha256.code": manifest.sha256.code}
         return cls(
-            results.folder.path,
-            results.run_id,
-            manifest.labels,
-            results.summary,
-            manifest.experiment,
-            {key: value for key, value in settings.items() if key not in _NOT_SETTINGS},
-            {key: getattr(manifest, key) for key in ("created", "commit", "dirty")},
-            results.tasks.with_columns(
+            path=results.folder.path,
+            run_id=results.run_id,
+            labels=manifest.labels,
+            summary=results.summary,
+            experiment=manifest.experiment,
+            settings={key: value for key, value in settings.items() if key not in _NOT_SETTINGS},
+            provenance={key: getattr(manifest, key) for key in ("created", "commit", "dirty")},
+            tasks=results.tasks.with_columns(
                 problem=pl.Series(problems).hash(), reference=pl.Series(references).hash()
             ),
-            stored_trajectories(results) if trajectories is None else trajectories,
+            trajectories=stored_trajectories(results) if trajectories is None else trajectories,
         )
 
     @property

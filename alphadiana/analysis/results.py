@@ -17,14 +17,8 @@ from alphadiana.errors import DamagedFrame, StoreError
 from alphadiana.records import Attachment, Blob, Task, Transcript
 from alphadiana.store.run_folder import RunFolder, find_runs
 
-OUTCOMES = ("correct", "incorrect", "unknown")
-OUTCOME = (
-    pl.col("correct")
-    .replace_strict(
-        {True: "correct", False: "incorrect"}, default="unknown", return_dtype=pl.String
-    )
-    .alias("outcome")
-)
+_GRADES = {True: "correct", False: "incorrect"}
+OUTCOME = pl.col("correct").replace_strict(_GRADES, default="unknown").alias("outcome")
 
 log = logging.getLogger(__name__)
 
@@ -75,16 +69,16 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        config = self.folder.manifest.config
+        config, policy = self.folder.manifest.config, self.folder.manifest.memory_policy
         sandbox = config["sandbox"] and config["sandbox"]["name"]
         counts = summarise(self.samples, self.attempts, self.folder.damage)
         return {
             "run_id": self.run_id,
             **counts,
-            **score_statistics(self.samples, self.tasks, config["memory"]["policy"]),
+            **score_statistics(self.samples, self.tasks, policy),
             **cost_statistics(self.attempts, counts, config["prices"]),
             "served_model": self.folder.served_model,
-            "memory_policy": config["memory"]["policy"],
+            "memory_policy": policy,
             "sandbox": sandbox,
             "isolated": sandbox != "local",
             "stamp": self.stamp,
@@ -114,9 +108,8 @@ class Results:
         self, task_id: str, sample_id: int = 0, attempt: int = -1, *, alternatives: bool = True
     ) -> pl.DataFrame:
         """A row per token of one attempt."""
-        return self.logprobs_of(
-            self.attempt(task_id, sample_id, attempt), alternatives=alternatives
-        )
+        row = self.attempt(task_id, sample_id, attempt)
+        return self.logprobs_of(row, alternatives=alternatives)
 
     def logprobs_of(self, row: dict[str, Any], *, alternatives: bool = True) -> pl.DataFrame:
         from alphadiana.endpoint.logprobs import to_frame

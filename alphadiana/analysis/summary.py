@@ -7,7 +7,7 @@ import polars as pl
 from alphadiana.analysis.tables import SAMPLE
 from alphadiana.harness.crashes import signature as crash_signature
 
-_MAX_LISTED = 20
+_MAX_CAUSES = 20
 
 
 def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) -> dict[str, Any]:
@@ -39,7 +39,8 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
     # A damaged line may have held a call, which then belongs to no attempt.
     counts["calls_complete"] = not (counts["missing"] or any(".jsonl" in d for d in damage))
     complete = right and counts["calls_complete"] and attempts["tokens_complete"].all()
-    at_least = cost["known_output_tokens"] + cost["seen_output_tokens"]
+    known = cost["known_output_tokens"]
+    at_least = known + cost["seen_output_tokens"]
     # A kill or an outage is not the agent's first try.
     first = (
         attempts.select(*SAMPLE, correct, status)
@@ -53,18 +54,16 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         "p_upper": (requested - counts["incorrect"]) / requested,
         "first_attempt_accuracy": first["correct"].sum() / requested,
         **cost,
-        "complete_output_tokens_per_correct": (
-            cost["known_output_tokens"] / right if complete else None
-        ),
+        "complete_output_tokens_per_correct": known / right if complete else None,
         "output_tokens_per_correct_lower_bound": at_least / right if right else None,
         "stop_reasons": _tally(samples["stop_reason"]),
         "errors": _errors(samples, status != "completed"),
         "crashes": _errors(samples, status == "completed"),
-        "damage": dict.fromkeys(damage[:_MAX_LISTED], 1),
+        "damage": dict.fromkeys(damage[:_MAX_CAUSES], 1),
         "grading_errors": _tally(samples.filter(correct.is_null())["reason"]),
         "notes": _tally(samples["notes"].drop_nulls().str.split("\n").explode()),
         "verdicts_changed": len(changed),
-        "changed_verdicts": changed.select(*SAMPLE, "earlier_correct", "correct")
+        "changed_verdicts": changed.select(*SAMPLE, "earlier_correct", correct)
         .head(1000)
         .to_dicts(),
     }
@@ -81,4 +80,4 @@ def _errors(samples: pl.DataFrame, chosen: pl.Expr) -> dict[str, int]:
 
 def _tally(values: pl.Series) -> dict[str, int]:
     counts = values.drop_nulls().alias("value").value_counts()
-    return dict(counts.sort("count", "value", descending=[True, False]).head(_MAX_LISTED).rows())
+    return dict(counts.sort("count", "value", descending=[True, False]).head(_MAX_CAUSES).rows())

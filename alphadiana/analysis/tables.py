@@ -57,7 +57,7 @@ _ATTEMPTS: dict[str, Any] = {
     "transcript_size": int,
 }
 _NO_ENTROPY = (None,) * len(EntropyStats.__struct_fields__)
-_BATCH = 50_000
+_BATCH_ROWS = 50_000
 
 
 def attempts_table(folder: RunFolder, history: History) -> pl.DataFrame:
@@ -71,10 +71,10 @@ def attempt_batches(folder: RunFolder, history: History) -> Iterator[pl.DataFram
     graded = pl.col("correct").is_not_null()
     status = pl.when(graded).then(pl.lit("graded")).otherwise(pl.lit("ungraded"))
     while True:
-        batch = list(itertools.islice(rows, _BATCH))
+        batch = list(itertools.islice(rows, _BATCH_ROWS))
         columns = list(zip(*batch, strict=True)) or None
         yield pl.DataFrame(columns, _ATTEMPTS, orient="col").with_columns(grading_status=status)
-        if len(batch) < _BATCH:
+        if len(batch) < _BATCH_ROWS:
             return
 
 

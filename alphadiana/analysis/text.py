@@ -1,7 +1,8 @@
 """A summary in a few lines, for a terminal."""
 
-import re
 from typing import Any
+
+from alphadiana.analysis.report.wording import one_line
 
 _COUNTS = ("requested", "correct", "incorrect", "ungraded", "failed", "running", "missing")
 # The tallies in a summary that explain its unknown or doubtful samples, each with its title.
@@ -68,9 +69,4 @@ def _remarks(summary: dict[str, Any]) -> list[str]:
         remarks.append(f"regrading changed {changed:,} verdicts: {examples}")
     if not summary["isolated"]:
         remarks.append("the agent ran unisolated (sandbox: local) and could read the references")
-    return ["\n    ".join(map(_printable, remark.split("\n"))) for remark in remarks]
-
-
-def _printable(text: str) -> str:
-    """A server's or an agent's words must not steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", text)
+    return ["\n    ".join(map(one_line, remark.split("\n"))) for remark in remarks]

@@ -12,7 +12,7 @@ from alphadiana.records import Attachment
 
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _SIGNATURES |= {b"BM": "bmp", b"II*\0": "tiff", b"MM\0*": "tiff"}
-_MAX_IMAGE = 64 * 2**20
+_MAX_IMAGE_BYTES = 64 * 2**20
 
 
 class BadRow(Exception):
@@ -31,6 +31,12 @@ def text(value: Any, what: str) -> str:
             raise BadRow(f"the {what} {value} is a float that has lost digits: store it as text")
         return str(int(value))
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def category(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return text(value, "category").strip()
 
 
 def options(value: Any) -> list[str]:
@@ -83,10 +89,10 @@ def image(value: Any, name: str, folder: Path | None) -> Attachment:
     elif isinstance(value, str) and folder:
         try:
             with (folder / value).open("rb") as file:
-                value = file.read(_MAX_IMAGE + 1)
+                value = file.read(_MAX_IMAGE_BYTES + 1)
         except (OSError, ValueError) as error:
             raise BadRow(f"cannot read the image {value[:200]!r}: {error}") from None
-    if not isinstance(value, bytes) or len(value) > _MAX_IMAGE:
+    if not isinstance(value, bytes) or len(value) > _MAX_IMAGE_BYTES:
         raise BadRow(f"{name} must be bytes, a data URL or a local file, of at most 64 MB")
     kind = next((kind for start, kind in _SIGNATURES.items() if value.startswith(start)), None)
     if kind is None:

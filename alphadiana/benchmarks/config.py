@@ -7,6 +7,11 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_valid
 from alphadiana.settings import Settings
 
 
+def as_list(value: Any) -> list[Any]:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 class DatasetConfig(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 

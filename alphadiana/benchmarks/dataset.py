@@ -11,6 +11,7 @@ from alphadiana.benchmarks import cells
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.benchmarks.cells import BadRow
 from alphadiana.benchmarks.config import DatasetConfig
+from alphadiana.benchmarks.hub import find_split
 from alphadiana.benchmarks.layout import Columns, Layout, column_key
 from alphadiana.benchmarks.rows import Row, Rows, counts_lines, read_rows
 from alphadiana.errors import ConfigError, suggestion
@@ -54,9 +55,8 @@ class Dataset(Benchmark):
         seen_categories: set[str] = set()
         for index, task in self._tasks():
             seen_categories.add(task.category)
-            if (ids and task.task_id not in ids) or (
-                categories and column_key(task.category) not in categories
-            ):
+            is_elsewhere = categories and column_key(task.category) not in categories
+            if is_elsewhere or (ids and task.task_id not in ids):
                 continue
             tasks[index] = task
             if len(tasks) == config.max_tasks and not (ids or categories or config.dataset_indices):
@@ -78,8 +78,6 @@ class Dataset(Benchmark):
         elif not layout.dataset:
             raise ConfigError(f"the {self.name} benchmark needs `dataset` or `path`")
         else:
-            from alphadiana.benchmarks.hub import find_split
-
             found = find_split(layout.dataset, layout.data_config, layout.split, config.revision)
             files = list(map(Path, found.files))
             self._provenance |= {"source": layout.dataset, "data_config": layout.data_config}
@@ -103,15 +101,8 @@ class Dataset(Benchmark):
         if not name:
             raise BadRow("the id is empty")
         category = row[columns.category] if columns.category else ""
-        task = Task(
-            self.layout.id_prefix + name,
-            problem,
-            answer,
-            self._images(row, columns) if columns.images else (),
-            ", ".join(map(str, category))
-            if isinstance(category, list)
-            else cells.text(category, "category").strip(),
-        )
+        images = self._images(row, columns) if columns.images else ()
+        task = Task(self.layout.id_prefix + name, problem, answer, images, cells.category(category))
         listed = row[columns.options] if columns.options else None
         if not listed and columns.lettered and len(answer) == 1 and answer.isalpha():
             listed = [row[column] for column in columns.lettered]
@@ -182,8 +173,7 @@ class Dataset(Benchmark):
         return tuple(cells.image(v, name, self._image_folder) for name, v in named.items() if v)
 
     def _tasks(self) -> Iterator[tuple[int, Task]]:
-        wanted, index = set(self.config.dataset_indices), -1
-        known = self._shapes
+        wanted, index, known = set(self.config.dataset_indices), -1, self._shapes
         places: dict[str, int] = {}
         for where, rows in self.sources():
             for number, row in rows:

@@ -65,10 +65,9 @@ class Harbor(Benchmark):
         lacking = {i: what for i in chosen if (what := _unsupported(files[i], folders[i]))}
         if lacking:
             lines = [f"  {task_id}: {', '.join(what)}" for task_id, what in lacking.items()]
-            raise ConfigError(
-                "\n".join(["these tasks need what AlphaDiana does not offer:", *lines])
-                + "\nLeave them out with benchmark.config.exclude_task_ids."
-            )
+            lines.insert(0, "these tasks need what AlphaDiana does not offer:")
+            lines.append("Leave them out with benchmark.config.exclude_task_ids.")
+            raise ConfigError("\n".join(lines))
         try:
             tasks = [self._task(i, folders[i], files[i], i in live) for i in chosen]
         except (OSError, UnicodeDecodeError) as error:

@@ -10,18 +10,16 @@ NetworkMode = Literal["public", "no-network", "allowlist"]
 
 
 def _megabytes(size: Any) -> Any:
-    found = (
-        re.fullmatch(r"([\d.]+)([KMG])", size.strip().upper()) if isinstance(size, str) else None
-    )
+    found = isinstance(size, str) and re.fullmatch(r"([\d.]+)([KMG])", size.strip().upper())
     return int(float(found[1]) * 1024 ** ("KMG".index(found[2]) - 1)) if found else size
 
 
-class _Table(BaseModel):
+class _TomlTable(BaseModel):
     # Harbor itself passes over keys that it does not know.
     model_config = ConfigDict(extra="ignore", defer_build=True, allow_inf_nan=False)
 
 
-class Phase(_Table):
+class Phase(_TomlTable):
     timeout_sec: PositiveFloat | None = None
     user: str | int | None = None
     network_mode: NetworkMode | None = None
@@ -35,7 +33,7 @@ class Verifier(Phase):
     collect: Any = None
 
 
-class Healthcheck(_Table):
+class Healthcheck(_TomlTable):
     command: str
     interval_sec: float = 5
     timeout_sec: float = 30
@@ -44,7 +42,7 @@ class Healthcheck(_Table):
     retries: int = 3
 
 
-class Environment(_Table):
+class Environment(_TomlTable):
     docker_image: str | None = None
     build_timeout_sec: PositiveFloat = 600
     os: str = "linux"
@@ -65,7 +63,7 @@ class Environment(_Table):
     allow_internet: bool = True
 
 
-class TaskFile(_Table):
+class TaskFile(_TomlTable):
     metadata: dict[str, Any] = {}
     agent: Phase = Field(default_factory=Phase)
     verifier: Verifier = Field(default_factory=Verifier)

@@ -3,11 +3,14 @@
 import glob
 import re
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
 from msgspec import Struct, convert
 
+from alphadiana.benchmarks.config import as_list
 from alphadiana.benchmarks.rows import SUFFIXES
 from alphadiana.errors import ConfigError, DownloadError, suggestion
 from alphadiana.records import digest
@@ -49,12 +52,9 @@ def _download(dataset: str, revision: str, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     by_hand = "Or copy its files here, and give their folder as `dataset` or one file as `path`."
+    download = partial(snapshot_download, dataset, repo_type="dataset", revision=revision)
     try:
-        return Path(
-            snapshot_download(
-                dataset, repo_type="dataset", revision=revision, allow_patterns=patterns
-            )
-        )
+        return Path(download(allow_patterns=patterns))
     except errors.GatedRepoError as error:
         raise ConfigError(
             f"the dataset {dataset} is gated. Accept its terms on its Hugging Face page, then set "
@@ -77,8 +77,6 @@ def _download(dataset: str, revision: str, patterns: list[str]) -> Path:
 
 def _listed_patterns(folder: Path, dataset: str, subset: str, split: str) -> list[str]:
     """From the `configs` at the head of the dataset's README, if it has any."""
-    import yaml
-
     card = folder / "README.md"
     text = card.read_text(encoding="utf-8-sig", errors="replace") if card.exists() else ""
     head = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
@@ -101,16 +99,12 @@ def _listed_patterns(folder: Path, dataset: str, subset: str, split: str) -> lis
 
 
 def _splits(config: dict[str, Any]) -> dict[str, list[str]]:
-    def as_list(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value]
-
     prefix = f"{glob.escape(config['data_dir'])}/" if config.get("data_dir") else ""
     splits: dict[str, list[str]] = {}
     for entry in as_list(config.get("data_files") or []):
-        split, paths = (
-            ("train", entry) if isinstance(entry, str) else (entry["split"], entry["path"])
-        )
-        splits.setdefault(str(split), []).extend(prefix + path for path in as_list(paths))
+        files = {"split": "train", "path": entry} if isinstance(entry, str) else entry
+        patterns = splits.setdefault(str(files["split"]), [])
+        patterns += [prefix + path for path in as_list(files["path"])]
     return splits
 
 

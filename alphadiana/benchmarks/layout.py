@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from string import ascii_lowercase
-from typing import TypeVar
+from typing import Any
 
 from alphadiana.benchmarks.cells import BadRow
 from alphadiana.benchmarks.config import DatasetConfig
 
-T = TypeVar("T")
+_SAME_IN_CONFIG = ["dataset", "data_config", "split", "answer_form"]
+_SAME_IN_CONFIG += ["shuffle_options", "allow_repeated_options"]
 
 
 def column_key(name: str) -> str:
@@ -18,7 +19,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Columns:
     """The names that one row uses. None: it has no such column."""
 
@@ -51,29 +52,14 @@ class Layout:
     allow_repeated_options: bool = False
 
     def configured(self, config: DatasetConfig) -> "Layout":
-        def named(field: str, default: tuple[str, ...]) -> tuple[str, ...]:
-            return (column_key(field),) if field else default
-
-        def chosen(setting: T | None, default: T) -> T:
-            return default if setting is None else setting
-
-        return replace(
-            self,
-            dataset=config.dataset or self.dataset,
-            data_config=config.data_config or self.data_config,
-            split=config.split or self.split,
-            id=named(config.id_field, self.id),
-            problem=named(config.problem_field, self.problem),
-            answer=named(config.answer_field, self.answer),
-            category=named(config.category_field, self.category),
-            options=named(config.options_field, self.options),
-            answer_form=config.answer_form or self.answer_form,
-            images=tuple(map(column_key, chosen(config.image_fields, list(self.images)))),
-            shuffle_options=chosen(config.shuffle_options, self.shuffle_options),
-            allow_repeated_options=chosen(
-                config.allow_repeated_options, self.allow_repeated_options
-            ),
-        )
+        """Return this layout with the user's settings laid over it."""
+        given: dict[str, Any] = {key: getattr(config, key) for key in _SAME_IN_CONFIG}
+        for role in ("id", "problem", "answer", "category", "options"):
+            if name := getattr(config, f"{role}_field"):
+                given[role] = (column_key(name),)
+        images = self.images if config.image_fields is None else config.image_fields
+        given["images"] = tuple(map(column_key, images))
+        return replace(self, **{k: value for k, value in given.items() if value not in ("", None)})
 
     def columns(self, names: Iterable[str]) -> Columns:
         by_key: dict[str, str] = {}
@@ -87,12 +73,12 @@ class Layout:
 
         lettered = [by_key[key] for key in takewhile(by_key.__contains__, ascii_lowercase)]
         return Columns(
-            first(self.id),
-            first(self.problem),
-            first(self.answer),
-            first(self.category),
-            first(self.options),
-            [by_key[key] for key in self.images if key in by_key],
-            lettered if len(lettered) > 1 else [],
-            by_key,
+            id=first(self.id),
+            problem=first(self.problem),
+            answer=first(self.answer),
+            category=first(self.category),
+            options=first(self.options),
+            images=[by_key[key] for key in self.images if key in by_key],
+            lettered=lettered if len(lettered) > 1 else [],
+            by_key=by_key,
         )

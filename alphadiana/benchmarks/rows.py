@@ -19,8 +19,8 @@ Rows = Iterator[tuple[int, Row]]
 _JSON = msgspec.json.Decoder(float_hook=str)
 _DELIMITERS = ",;\t|"
 _COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+ *")
-_TITLE_LINES = 20
-_MAX_CELL = 2**27
+_MAX_TITLE_LINES = 20
+_MAX_CELL_CHARACTERS = 2**27
 
 
 def read_rows(path: Path, layout: Layout) -> Rows:
@@ -50,9 +50,8 @@ def _json_lines(path: Path, _: Layout) -> Rows:
             try:
                 row = _JSON.decode(line)
             except msgspec.DecodeError as error:
-                raise ConfigError(
-                    f"{path}, line {number}: {error}. Each line must be one JSON object."
-                ) from error
+                problem = f"{error}. Each line must be one JSON object."
+                raise ConfigError(f"{path}, line {number}: {problem}") from error
             if not isinstance(row, dict):
                 raise ConfigError(f"{path}, line {number}: each line must be one JSON object")
             yield number, row
@@ -81,7 +80,7 @@ def _json(path: Path, layout: Layout) -> Rows:
 
 
 def _table(path: Path, layout: Layout) -> Rows:
-    csv.field_size_limit(_MAX_CELL)
+    csv.field_size_limit(_MAX_CELL_CHARACTERS)
     file = io.StringIO(path.read_text(encoding="utf-8-sig"))
     above, delimiter, header = _find_header(file, path, layout)
     names = [column_key(name) for name in header if name.strip()]
@@ -113,7 +112,7 @@ def _table(path: Path, layout: Layout) -> Rows:
 
 def _find_header(file: io.StringIO, path: Path, layout: Layout) -> tuple[int, str, list[str]]:
     first = ""
-    for number in range(1, _TITLE_LINES + 1):
+    for number in range(1, _MAX_TITLE_LINES + 1):
         line = file.readline()
         first = first or line.strip()
         for delimiter in _DELIMITERS:

@@ -109,9 +109,7 @@ class SweBenchMini(SweBench):
     """Fifty tasks of SWE-bench Verified."""
 
     name = "swe_bench_mini"
-
-    def default_layout(self) -> Layout:
-        return replace(SweBench.layout, dataset="MariusHobbhahn/swe-bench-verified-mini")
+    layout = replace(SweBench.layout, dataset="MariusHobbhahn/swe-bench-verified-mini")
 
 
 def _text(row: Row, column: str) -> str:

@@ -1,7 +1,11 @@
 import json
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
+from alphadiana.analysis.text import describe
 from alphadiana.cli import options
+from alphadiana.store.run_folder import RunFolder, find_runs
+from alphadiana.util.files import read_json
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -10,12 +14,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from alphadiana.analysis.state import current_summary
-    from alphadiana.analysis.text import describe
-    from alphadiana.store.run_folder import find_runs
-
     folders = find_runs(arguments.run)
-    summaries, live = list(map(current_summary, folders)), folders[0].live_jobs()
+    summaries, live = list(map(_current_summary, folders)), folders[0].live_jobs()
     if arguments.json:
         summaries = [summary | {"live": bool(live)} for summary in summaries]
         print(json.dumps(summaries if folders[0].manifest.labels else summaries[0], indent=2))
@@ -31,3 +31,13 @@ def main(arguments: Namespace) -> None:
         print("Not running. The same command that started it continues it.")
     else:
         print("Finished.")
+
+
+def _current_summary(folder: RunFolder) -> dict[str, Any]:
+    """Read summary.json. Count the records only if it is stale, as that needs polars."""
+    stored = folder.path / "summary.json"
+    if stored.exists() and (summary := read_json(stored))["stamp"] == folder.stamp():
+        return {"running": 0, **summary}
+    from alphadiana.analysis.results import Results
+
+    return Results(folder).summary

@@ -54,7 +54,7 @@ def edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
 
 
 def shared_edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
-    """Only of the files that both sides have."""
+    """List the edits of only those files that both sides have."""
     both = before.keys() & now.keys()
     return edits(kind, {name: before[name] for name in both}, {name: now[name] for name in both})
 

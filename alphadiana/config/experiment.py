@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from alphadiana.config import changes, files, keys, legacy, variables
@@ -17,23 +17,25 @@ from alphadiana.util.files import read_json
 _SIX_DIGITS = "[0-9a-f]" * 6
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Run:
+    """One run of an experiment: its settings and tasks, and the folder for its results."""
+
     resolved: Resolved
     folder: RunFolder
-    labels: Labels = field(default_factory=dict)  # where it stands in a study
-    baseline: Labels | None = None
-    endpoint_cap: int = 1  # attempts in flight that its endpoint may get
+    labels: Labels  # where it stands in a study
+    baseline: Labels | None
+    endpoint_cap: int  # attempts in flight that its endpoint may get
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Experiment:
     root: Path
     runs: list[Run]
     is_study: bool
     sources: list[Path]
     ignored: list[str]  # keys that have no effect
-    notes: list[str] = field(default_factory=list)  # what the user may not expect
+    notes: list[str]  # what the user may not expect
 
     @property
     def notice(self) -> str:
@@ -63,54 +65,53 @@ def load_experiment(
     size = None if matrix is None else StudySize([cell.data for cell in cells])
     resolved, notes = [], list[str]()
     for cell in cells:
-        run, cap = _resolve_cell(cell, loading)
-        resolved.append((run, cap))
+        resolved.append(run := _resolve_cell(cell, loading))
         if size:
             size.add(cell.data, run.tasks)
         models = (run.model, run.settings["scorer"], run.config.analysis.judge)
         notes += keys.withheld(cell.data, dict(zip(keys.BLOCKS, models, strict=True)))
-    first = resolved[0][0]
-    output_dir = Path(first.config.output_dir).expanduser().resolve()
+    config, is_study = resolved[0].config, matrix is not None
+    output_dir = Path(config.output_dir).expanduser().resolve()
     if set("{}") & set(str(output_dir)):
         raise ConfigError(f"output_dir: Snakemake cannot use a path with braces: {output_dir}")
     if any(path.is_file() for path in (output_dir, *output_dir.parents)):
         raise ConfigError(f"output_dir: {output_dir} cannot be a folder, as a file has that name")
-    name = first.config.run_id or _default_name(
-        output_dir, [r for r, _ in resolved], matrix is not None, notes
+    root = output_dir / (config.run_id or _default_name(output_dir, resolved, is_study, notes))
+    runs = [_run_of(cell, run, root) for cell, run in zip(cells, resolved, strict=True)]
+    if not config.redo_all:
+        if (root / ("manifest.json" if is_study else "study.json")).exists():
+            raise ConfigError(f"matrix: {root.name} was started with{'out' * is_study} one")
+        if (root / "study.json").exists():
+            _keep_earlier_folders(root, runs)
+        notes += filter(None, map(_regrading_note, runs))
+    return Experiment(
+        root=root, runs=runs, is_study=is_study, sources=sources, ignored=ignored, notes=notes
     )
-    root = output_dir / name
-    if (root / ("study.json" if matrix is None else "manifest.json")).exists() and (
-        not first.config.redo_all
-    ):
-        raise ConfigError(
-            f"matrix: {root.name} was started with{'' if matrix is None else 'out'} one"
-        )
-    runs = [
-        Run(run, RunFolder(root / cell.name), cell.labels, cell.baseline, cap)
-        for cell, (run, cap) in zip(cells, resolved, strict=True)
-    ]
-    if (root / "study.json").exists() and not first.config.redo_all:
-        _keep_earlier_folders(root, runs)
-    if not first.config.redo_all:
-        notes += filter(None, map(_regrading, runs))
-    return Experiment(root, runs, matrix is not None, sources, ignored, notes)
 
 
-def _resolve_cell(cell: Cell, loading: Loading) -> tuple[Resolved, int]:
+def _resolve_cell(cell: Cell, loading: Loading) -> Resolved:
     data = cell.data
-    memory = data.get("memory")
-    if cell.name and isinstance(memory, dict) and memory.get("policy") == "cross_task":
+    if cell.name and files.block_at(data, "memory").get("policy") == "cross_task":
         # The study's cap is the endpoint's; this cell is one chain within it.
         data = {key: value for key, value in data.items() if key != "max_concurrent"}
     try:
-        resolved = resolve(data, loading)
+        return resolve(data, loading)
     except ConfigError as error:
         raise type(error)(f"cell {cell.name}: {error}" if cell.name else str(error)) from None
+
+
+def _run_of(cell: Cell, resolved: Resolved, root: Path) -> Run:
     cap = cell.data.get("max_concurrent")
-    return resolved, cap if isinstance(cap, int) and cap > 0 else resolved.config.max_concurrent
+    return Run(
+        resolved=resolved,
+        folder=RunFolder(root / cell.name),
+        labels=cell.labels,
+        baseline=cell.baseline,
+        endpoint_cap=cap if isinstance(cap, int) and cap > 0 else resolved.config.max_concurrent,
+    )
 
 
-def _regrading(run: Run) -> str:
+def _regrading_note(run: Run) -> str:
     if not (run.resolved.sources["scorer"] and run.folder.manifest_file.exists()):
         return ""
     manifest, scorer = run.folder.manifest, run.resolved.config.scorer

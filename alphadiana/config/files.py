@@ -18,8 +18,8 @@ from alphadiana.settings import merge
 Data = dict[str, Any]
 
 STDIN = Path("-")
-MAX_BYTES = 256 << 20
-MAX_DEPTH = 64
+MAX_FILE_BYTES = 256 << 20
+MAX_LEVELS = 64
 MAX_VALUES = 10_000_000
 
 # Under these keys a value stays as typed. YAML would read 073 as 59, 1.10 as 1.1 and no as false.
@@ -42,11 +42,11 @@ def read_file(path: Path) -> Data:
     """`-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
-            source = file.read(MAX_BYTES + 1)
+            source = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    if len(source) > MAX_BYTES:
-        raise ConfigError(f"{path} is over {MAX_BYTES >> 20} MB: put the tasks in a task file")
+    if len(source) > MAX_FILE_BYTES:
+        raise ConfigError(f"{path} is over {MAX_FILE_BYTES >> 20} MB: put the tasks in a task file")
     data = parse(source, str(path))
     if not isinstance(data, dict):
         raise ConfigError(f"{path} holds no experiment: expected keys such as `agent:`")
@@ -61,7 +61,7 @@ def parse(source: str | bytes, where: str, *, as_text: bool = False) -> Any:
     try:
         _check_depth(source, where)
         node = yaml.compose(source, yaml.CSafeLoader)
-        return node and _Builder(where).value(node, as_text, 0)
+        return node and _ValueBuilder(where).value(node, as_text, 0)
     except yaml.MarkedYAMLError as error:
         # YAML's own message quotes the line, which may hold a key.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -80,17 +80,17 @@ def _check_depth(source: str | bytes, where: str) -> None:
     for event in yaml.parse(source, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise ConfigError(f"{where} nests deeper than {MAX_DEPTH} levels")
+        if depth > MAX_LEVELS:
+            raise ConfigError(f"{where} nests deeper than {MAX_LEVELS} levels")
 
 
-class _Builder:
+class _ValueBuilder:
     def __init__(self, where: str) -> None:
         self._where, self._values = where, 0
 
     def value(self, node: yaml.Node, as_text: bool, depth: int) -> Any:
         self._values += 1
-        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+        if depth > MAX_LEVELS or self._values > MAX_VALUES:
             raise self._error(node, "an alias refers to itself, or expands too far")
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, as_text, depth + 1) for item in node.value]
@@ -99,10 +99,8 @@ class _Builder:
         assert isinstance(node, yaml.ScalarNode)
         text: str = node.value
         if node.style == '"' and re.search(r"[\a\b\f\v]|\t(ext|imes|heta)|\r(ight|ho)", text):
-            raise self._error(
-                node, r"in double quotes, \b of \boxed or \f of \frac is a control character: "
-                "use single quotes",
-            )  # fmt: skip
+            problem = r"in double quotes, \b of \boxed or \f of \frac is a control character"
+            raise self._error(node, f"{problem}: use single quotes")
         if node.tag.endswith(":null"):
             return None
         if as_text or node.style:
@@ -140,13 +138,19 @@ def _holds_text(key: str) -> bool:
     return key.rpartition(".")[2] in _TEXT
 
 
+def block_at(data: Any, place: str) -> Data:
+    """Return the block at a dotted place such as `agent.config`, or an empty one."""
+    for part in place.split("."):
+        data = data.get(part) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
 def locate(data: Data, folders: list[Path]) -> Data:
     """A relative path that is not in the working directory may lie beside the experiment file."""
     for key in _PATHS:
-        value: Any = data
-        for part in key.split("."):
-            value = value.get(part) if isinstance(value, dict) else None
-        if (found := _beside(value, folders, key.endswith("command"))) != value:
+        place, _, name = key.rpartition(".")
+        value = block_at(data, place).get(name)
+        if (found := _beside(value, folders, name == "command")) != value:
             data = merge(data, nest({key: found}))
     return data
 

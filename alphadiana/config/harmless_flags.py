@@ -22,23 +22,20 @@ _FLAGS = [
     (_NUMBER, "--gpu-memory-utilization --mem-fraction-static --swap-space --cpu-offload-gb"),
     (_NUMBER, "--max-num-seqs --max-num-batched-tokens --max-running-requests --cache-ram"),
     (_NUMBER, "--chunked-prefill-size --batch-size -b --ubatch-size -ub --cuda-graph-max-bs"),
-    (
-        _NOTHING,
-        "--enforce-eager --disable-cuda-graph --disable-custom-all-reduce --enable-p2p-check",
-    ),
+    (_NOTHING, "--enforce-eager --disable-cuda-graph --disable-custom-all-reduce"),
     (_NOTHING, "--enable-prefix-caching --no-enable-prefix-caching --disable-radix-cache"),
-    (_NOTHING, "--enable-chunked-prefill --mlock --no-mmap"),
+    (_NOTHING, "--enable-chunked-prefill --mlock --no-mmap --enable-p2p-check"),
     # starting and watching
     (_NUMBER, "--watchdog-timeout --dist-timeout --shutdown-timeout"),
     (_NOTHING, "--skip-server-warmup --no-warmup --offline --no-webui --no-ui"),
     # logs and reports
     (_WORD, "--log-level --log-level-http --uvicorn-log-level --log-file --log-requests-level"),
     (_NUMBER, "--verbosity --log-verbosity -lv --decode-log-interval --max-log-len"),
+    (_NOTHING, "--verbose --log-verbose --log-disable --log-prefix --log-timestamps"),
     (
         _NOTHING,
-        "--verbose --log-verbose --log-disable --log-prefix --log-timestamps --log-requests",
+        "--enable-log-requests --no-enable-log-requests --disable-log-requests --log-requests",
     ),
-    (_NOTHING, "--enable-log-requests --no-enable-log-requests --disable-log-requests"),
     (_NOTHING, "--disable-log-stats --disable-uvicorn-access-log --enable-metrics --metrics"),
     (_NOTHING, "--enable-prompt-tokens-details --enable-cache-report"),
 ]

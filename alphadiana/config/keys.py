@@ -9,7 +9,7 @@ from typing import Any
 
 from alphadiana.config import variables
 from alphadiana.config.analysis import JudgeConfig
-from alphadiana.config.files import Data, nest
+from alphadiana.config.files import Data, block_at, nest
 from alphadiana.endpoint.config import NO_KEY, ModelConfig, hosts
 from alphadiana.errors import ConfigError
 from alphadiana.settings import is_unset, merge
@@ -83,19 +83,10 @@ def named_variables(names: Iterable[str]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
-def block_at(data: Any, place: str) -> Data:
-    for part in place.split("."):
-        data = data.get(part) if isinstance(data, dict) else None
-    return data if isinstance(data, dict) else {}
-
-
 def _spelling(block: Data, key: str, kind: type[ModelConfig]) -> str:
-    """The original's OpenClaw presets name a setting after its variable."""
-    return (
-        kind.fallback_variables[key]
-        if key not in block and kind.fallback_variables[key] in block
-        else key
-    )
+    """Return the key as this block spells it. The original's presets use its variable's name."""
+    variable = kind.fallback_variables[key]
+    return variable if key not in block and variable in block else key
 
 
 def _given(block: Data, key: str, kind: type[ModelConfig]) -> Any:

@@ -3,7 +3,7 @@ between blocks; `original_keys.py` lists the others."""
 
 from typing import Any
 
-from alphadiana.config.files import Data
+from alphadiana.config.files import Data, block_at
 from alphadiana.errors import ConfigError, suggestion
 from alphadiana.settings import merge
 
@@ -37,10 +37,7 @@ def spell_out(data: Data) -> Data:
 def adopt_filter(data: Data, ignored: list[str]) -> Data:
     """The original's Minimal condition is only the address of a filter that the user starts. This
     comes before variables are expanded: with that one unset, the run would have all its tools."""
-    agent = data.get("agent")
-    config = agent.get("config") if isinstance(agent, dict) else None
-    if not isinstance(config, dict):
-        return data
+    config = block_at(data, "agent.config")
     keys = [key for key, value in config.items() if "TOOL_FILTER_BASE_URL" in str(value)]
     if not keys:
         return data

@@ -5,24 +5,18 @@ variables that the experiment has nothing to do with.
 """
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from alphadiana.config import secrets
 from alphadiana.config.variables import PROMPTS, TASK_TEXT
 from alphadiana.endpoint.config import NO_KEY
-from alphadiana.records import digest
 
 _ASKED = {*PROMPTS, "model"}
 
 
 def mask(value: Any, own: Any) -> Any:
-    """The value without the secrets that it, or `own`, holds by name."""
-    words = sorted(secrets.known_values(None), key=len, reverse=True)
-    stand_ins = {word: digest(word) for word in words}  # which the environment does not hold
-    disguised, keys_from = _swapped([value, own], stand_ins)
-    public = secrets.separate(disguised, keys_from=keys_from)[0]
-    return _swapped(public, {stand_in: word for word, stand_in in stand_ins.items()})
+    """Hide the secrets that `value` or `own` holds by name, whatever the environment holds."""
+    return secrets.separate(value, keys_from=own, with_environment=False)[0]
 
 
 def for_storage(value: Any, own: Any) -> tuple[Any, secrets.Secrets]:
@@ -37,13 +31,3 @@ def for_storage(value: Any, own: Any) -> tuple[Any, secrets.Secrets]:
 def _is_asked(path: str) -> bool:
     parts = re.split(r"[/.]", path)
     return parts[-1] in _ASKED or not TASK_TEXT.isdisjoint(parts)
-
-
-def _swapped(value: Any, words: Mapping[str, str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _swapped(item, words) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_swapped(item, words) for item in value]
-    for word, other in words.items() if isinstance(value, str) else ():
-        value = value.replace(word, other)
-    return value

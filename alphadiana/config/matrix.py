@@ -3,9 +3,11 @@
 import itertools
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from alphadiana.benchmarks.config import as_list
 from alphadiana.config.files import Data, nest
 from alphadiana.config.keys import overlay, unshared
 from alphadiana.config.legacy import spell_out
@@ -51,11 +53,8 @@ def expand_matrix(base: Data, matrix: Any) -> list[Cell]:
     axes = dict(sorted(axes.items(), key=lambda axis: (order.get(axis[0], len(AXES)), axis[0])))
     if (size := math.prod(map(len, axes.values()))) > MAX_CELLS:
         raise ConfigError(f"matrix: {size} cells, and a study holds at most {MAX_CELLS}")
-    exclude = matrix.get("exclude") or []
-    exclude = exclude if isinstance(exclude, list) else [exclude]
-    excluded = [
-        _selection(one, axes, "matrix.exclude") for entry in exclude for one in _each(entry)
-    ]
+    exclude = _spelt_out(matrix.get("exclude") or [])
+    excluded = [_selection(entry, axes, "matrix.exclude") for entry in exclude]
 
     cells: dict[str, Cell] = {}
     for combination in itertools.product(*axes.values()):
@@ -120,11 +119,8 @@ def _entries(axis: str, entries: Any) -> dict[str, Data]:
 def _label(axis: str, entry: Any) -> str:
     if not isinstance(entry, dict | list):
         return str(entry) if axis in AXES else f"{axis.rpartition('.')[2]}={entry}"
-    if (
-        axis in AXES
-        and isinstance(entry, dict)
-        and (label := entry.get("name", entry.get("model")))
-    ):
+    label = entry.get("name", entry.get("model")) if isinstance(entry, dict) else None
+    if axis in AXES and label:
         return str(label)
     raise ConfigError(f"matrix.{axis}: these entries need labels. Write `label: entry` lines.")
 
@@ -147,12 +143,14 @@ def _changes(axis: str, label: str, entry: Any) -> Data:
     return merge(spell_out(nest(general)), spell_out(nest(own)))
 
 
-def _each(given: Any) -> list[Any]:
-    """`{a: [1, 2], b: 3}` stands for `{a: 1, b: 3}` and `{a: 2, b: 3}`."""
-    if not isinstance(given, dict):
-        return [given]
-    choices = (value if isinstance(value, list) else [value] for value in given.values())
-    return [dict(zip(given, chosen, strict=True)) for chosen in itertools.product(*choices)]
+def _spelt_out(exclude: Any) -> Iterator[Any]:
+    """Yield each entry of `exclude`, with `{a: [1, 2]}` as `{a: 1}` and `{a: 2}`."""
+    for entry in as_list(exclude):
+        if isinstance(entry, dict):
+            for chosen in itertools.product(*map(as_list, entry.values())):
+                yield dict(zip(entry, chosen, strict=True))
+        else:
+            yield entry
 
 
 def _selection(given: Any, axes: dict[str, dict[str, Data]], where: str) -> Labels:

@@ -43,15 +43,9 @@ def _components() -> Iterator[tuple[str, str, type[Settings]]]:
 
 def json_schema() -> dict[str, Any]:
     components = list(_components())
-    classes: dict[type[Settings], None] = dict.fromkeys(
-        [RunConfig, *(settings for _, _, settings in components)]
-    )
+    classes: list[type[Settings]] = [RunConfig, *dict.fromkeys(cls for *_, cls in components)]
     references, schema = models_json_schema([(cls, "validation") for cls in classes])
-
-    def take(cls: type[Settings]) -> Any:
-        return schema["$defs"][references[cls, "validation"]["$ref"].rpartition("/")[2]]
-
-    root = take(RunConfig)
+    root = schema["$defs"]["RunConfig"]
     for registry in REGISTRIES:
         block = root["properties"][registry.kind]
         names = {"anyOf": [{"enum": registry.list()}, {"type": "string", "pattern": ":"}]}
@@ -90,7 +84,7 @@ def _allow_variables(field: dict[str, Any]) -> None:
 
 
 def markdown() -> str:
-    shown: dict[type[Settings], str] = {}
+    shown: dict[type[Settings], str] = {ModelConfig: "every agent"}
     sections = [_INTRODUCTION]
 
     def section(title: str, settings: type[Settings]) -> None:
@@ -103,8 +97,8 @@ def markdown() -> str:
             if name not in inherited or field.default != inherited[name].default
         }
         lines = [f"## {title}\n"]
-        lines += [f"The keys of {shown[bases[0]]}, and:\n"] if bases and own else []
-        lines += [f"The keys of {shown[bases[0]]}.\n"] if bases and not own else []
+        if bases:
+            lines.append(f"The keys of {shown[bases[0]]}{', and:' if own else '.'}\n")
         if own:
             lines += ["| key | default | meaning |", "|---|---|---|"]
             lines += [_row(key, field) for key, field in own.items()] + [""]
@@ -118,7 +112,6 @@ def markdown() -> str:
                 if is_block and inner not in shown and not issubclass(inner, ComponentConfig):
                     section(f"`{key}`", inner)
 
-    shown[ModelConfig] = "every agent"
     section("Top level", RunConfig)
     section("every agent", ModelConfig)
     sharing: dict[tuple[str, type[Settings]], list[str]] = {}

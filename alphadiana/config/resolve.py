@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from alphadiana.errors import ConfigError
 from alphadiana.harness.base import Agent
 from alphadiana.harness.registry import AgentRegistry
 from alphadiana.records import Task, digest
-from alphadiana.registry import Component, Registry
+from alphadiana.registry import C, Registry
 from alphadiana.sandboxes.base import Sandbox
 from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 from alphadiana.scorers.base import Scorer
@@ -30,7 +30,6 @@ from alphadiana.store.memory import frozen_snapshot, snapshot_digest
 from alphadiana.util.sources import Hashes
 
 _FROM_ENVIRONMENT = ("model", "api_base", "api_key")
-C = TypeVar("C", bound=Component)
 
 
 @dataclass
@@ -45,13 +44,12 @@ class Loading:
     snapshots: dict[str, bytes] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Resolved:
     """`config` still holds its secrets, and has every default filled in but the agent's `timeout`,
     which gives way to a task's own unless it was given."""
 
     config: RunConfig
-    model: ModelConfig
     agent: Agent
     benchmark: Benchmark
     scorer: Scorer
@@ -61,6 +59,10 @@ class Resolved:
     settings: dict[str, Settings] = field(repr=False)
     sources: dict[str, Hashes]  # of the user's own classes, by kind
     variables: dict[str, str] = field(repr=False)
+
+    @property
+    def model(self) -> ModelConfig:
+        return cast(ModelConfig, self.settings["agent"])
 
     @property
     def own_secrets(self) -> list[Any]:
@@ -108,8 +110,7 @@ class Resolved:
             fixed["agent.config.timeout_replaces_the_tasks_own"] = True
         if config.agent.version and "version" not in self.agent.Config.model_fields:
             fixed["agent.version_label"] = config.agent.version
-        public: dict[str, Any] = masking.mask(fixed, self.own_secrets)
-        return public
+        return dict(masking.mask(fixed, self.own_secrets))
 
     @cached_property
     def _timeout_wins_unseen(self) -> bool:
@@ -172,16 +173,11 @@ def resolve(data: Data, loading: Loading) -> Resolved:
             cls = registry.get(block.name)
         except KeyError as error:
             raise ConfigError(f"{registry.kind}.name: {error.args[0]}") from None
-        values = block.config
-        if (
-            isinstance(block, AgentConfig)
-            and block.version
-            and "version" in cls.Config.model_fields
-        ):
-            values = {"version": block.version, **values}
+        values, version = block.config, isinstance(block, AgentConfig) and block.version
+        if version and "version" in cls.Config.model_fields:
+            values = {"version": version, **values}
         parsed = cls.Config.parse(values, f"{registry.kind}.config", ignored)
         if registry.kind == "scorer" and isinstance(parsed, ModelConfig):
-            assert isinstance(model, ModelConfig)
             parsed = _as_judge(parsed, values, model)
         settings[registry.kind] = parsed
         values = parsed.model_dump(mode="json")
@@ -201,8 +197,7 @@ def resolve(data: Data, loading: Loading) -> Resolved:
 
     config = _choose_server(config)
     agent = build(AgentRegistry, config.agent)
-    model = settings["agent"]
-    assert isinstance(model, ModelConfig)
+    model = cast(ModelConfig, settings["agent"])
     if config.serve:
         blocks["agent"].config.update(api_base="", api_key="")  # each job fills them in
     elif agent.needs_model and not model.addresses:
@@ -212,10 +207,7 @@ def resolve(data: Data, loading: Loading) -> Resolved:
     elif (agent.needs_model or agent.sandboxed) and model.addresses and not model.model:
         from alphadiana.endpoint.probe import only_model
 
-        named = config.agent.config | {"model": only_model(model)}
-        agent = build(AgentRegistry, config.agent.model_copy(update={"config": named}))
-        model = settings["agent"]
-        assert isinstance(model, ModelConfig)
+        agent = build(AgentRegistry, _with_model(config.agent, only_model(model)))
 
     benchmark = build(BenchmarkRegistry, config.benchmark)
     tasks: list[Task] = []
@@ -247,22 +239,28 @@ def resolve(data: Data, loading: Loading) -> Resolved:
         ignored.append(f"sandbox ({config.agent.name} runs no program)")
     if (source := config.memory.source) and source not in loading.snapshots:
         loading.snapshots[source] = frozen_snapshot(source, config.output_dir)
-    memory = loading.snapshots[source] if source else None
-    config = config.model_copy(update={"sandbox": None, **blocks})
-    parts = (agent, benchmark, scorer, sandbox)
-    return Resolved(config, model, *parts, tasks, memory, settings, sources, loading.variables)
+    return Resolved(
+        config=config.model_copy(update={"sandbox": None, **blocks}),
+        agent=agent,
+        benchmark=benchmark,
+        scorer=scorer,
+        sandbox=sandbox,
+        tasks=tasks,
+        frozen_memory=loading.snapshots[source] if source else None,
+        settings=settings,
+        sources=sources,
+        variables=loading.variables,
+    )
 
 
 def _as_judge(judge: ModelConfig, given: Data, agent: ModelConfig) -> ModelConfig:
-    """The environment's key is the agent's before it is a judge's."""
+    """Give a judge that has no key the environment's, if that key is for the judge's address."""
     own = given.get("api_key")
-    if judge.fallback_variables != ModelConfig.fallback_variables or not (
-        is_unset(own) or own == NO_KEY
-    ):
-        return judge
-    if judge.api_key not in ("", judge.environment_key()):  # given under another name
-        return judge
-    return judge.parse(given | {"api_key": keys.judges_key(judge, agent)})
+    # The last test finds a key that was given under another name.
+    lacks_key = (is_unset(own) or own == NO_KEY) and judge.api_key in ("", judge.environment_key())
+    if lacks_key and judge.fallback_variables == ModelConfig.fallback_variables:
+        return judge.parse(given | {"api_key": keys.judges_key(judge, agent)})
+    return judge
 
 
 def _choose_server(config: RunConfig) -> RunConfig:
@@ -279,12 +277,12 @@ def _choose_server(config: RunConfig) -> RunConfig:
             "keep one, or set api_base to use a server that is running"
         )
     (model,) = named
-    return config.model_copy(
-        update={
-            "serve": config.serve.model_copy(update={"model": model}),
-            "agent": config.agent.model_copy(update={"config": values | {"model": model}}),
-        }
-    )
+    serve = config.serve.model_copy(update={"model": model})
+    return config.model_copy(update={"serve": serve, "agent": _with_model(config.agent, model)})
+
+
+def _with_model(agent: AgentConfig, model: str | None) -> AgentConfig:
+    return agent.model_copy(update={"config": agent.config | {"model": model}})
 
 
 def _checked(tasks: list[Task]) -> list[Task]:
@@ -299,9 +297,7 @@ def _checked(tasks: list[Task]) -> list[Task]:
         if not (task.problem.strip() or task.attachments):
             raise ConfigError(f"benchmark: task {task.task_id!r} has no problem text")
         seen.add(task.task_id)
-        if task.attachments:
-            hashed = [
-                replace(a, sha256=hashlib.sha256(a.data).hexdigest()) for a in task.attachments
-            ]
+        if files := task.attachments:
+            hashed = [replace(file, sha256=hashlib.sha256(file.data).hexdigest()) for file in files]
             tasks[position] = replace(task, attachments=tuple(hashed))
     return tasks

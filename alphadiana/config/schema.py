@@ -17,7 +17,7 @@ from alphadiana.config.analysis import AnalysisConfig
 from alphadiana.settings import Settings
 
 MAX_SAMPLES = 2_000_000
-MAX_CONCURRENT = 16_384
+MAX_CONCURRENT_ATTEMPTS = 16_384
 MAX_JOBS = 10_000
 
 
@@ -114,7 +114,7 @@ class RunConfig(Settings):
     num_samples: PositiveInt = Field(1, le=MAX_SAMPLES, description="Samples of each task.")
     max_concurrent: PositiveInt = Field(
         8,
-        le=MAX_CONCURRENT,
+        le=MAX_CONCURRENT_ATTEMPTS,
         description="Attempts in flight over all jobs; in a study, per endpoint. "
         "Under `cross_task` memory the default is 1.",
     )

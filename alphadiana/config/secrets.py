@@ -12,7 +12,7 @@ from alphadiana.util.redaction import HIDDEN, Redactor, is_distinctive, scrub, s
 
 VARIABLE = "ALPHADIANA_SECRETS"
 
-# Of a key in the config, of a flag in a command, or of a variable.
+# Matches the name of a setting, a flag or a variable whose value is a secret.
 _SECRET_NAME = re.compile(
     r"(^|[_-])((api|access|secret|private)[_-]?key|(?<!eos_)(?<!bos_)(?<!pad_)(?<!stop_)token"
     r"|secret|password|authorization|credentials?)$|(?-i:_KEY$|(^|_)SECRET_)|^--key$",
@@ -36,23 +36,23 @@ def _strings(value: Any, path: str = "", name: str = "") -> Iterator[tuple[str, 
         yield path, name, value
 
 
-def _replace(value: Any, by_path: Secrets, path: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _replace(item, by_path, f"{path}/{name}") for name, item in value.items()}
-    if isinstance(value, list):
-        return [_replace(item, by_path, f"{path}/{i}") for i, item in enumerate(value)]
-    return by_path.get(path, value)
+def restore(config: Any, secrets: Secrets, path: str = "") -> Any:
+    """Copy the config, with each of these values put in its place."""
+    if isinstance(config, dict):
+        return {name: restore(item, secrets, f"{path}/{name}") for name, item in config.items()}
+    if isinstance(config, list):
+        return [restore(item, secrets, f"{path}/{i}") for i, item in enumerate(config)]
+    return secrets.get(path, config)
 
 
 def _is_secret(name: str, text: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and text != "{api_key}"
 
 
-def known_values(config: Any) -> dict[str, str]:
-    """The secrets of this config and of the environment that are looked for inside other text,
-    each with its place."""
-    found = {}
-    for path, name, text in _strings({"config": config, "variable": dict(os.environ)}):
+def known_values(config: Any, *, with_environment: bool = True) -> dict[str, str]:
+    """Find the secrets that are distinctive enough to look for in other text, with their places."""
+    found, variables = {}, dict(os.environ) if with_environment else {}
+    for path, name, text in _strings({"config": config, "variable": variables}):
         flag, _, assigned = text.partition("=")
         if _is_secret(name, text):
             found[text.strip()] = path
@@ -70,9 +70,11 @@ def redactor(stored_config: Any, run: str, *more: Any) -> Redactor:
     return Redactor(known_values([restore(stored_config, exported(run)), *more]))
 
 
-def separate(config: Any, *, keys_from: Any = None) -> tuple[Any, Secrets]:
-    """The config without its secrets, and the values that held one."""
-    hide = Redactor(known_values([config, keys_from])).hide
+def separate(
+    config: Any, *, keys_from: Any = None, with_environment: bool = True
+) -> tuple[Any, Secrets]:
+    """Split a config into a copy without its secrets, and the values that held one."""
+    hide = Redactor(known_values([config, keys_from], with_environment=with_environment)).hide
     secrets, marks = {}, {}
     for path, name, text in _strings(config):
         mark = HIDDEN if _is_secret(name, text) else text
@@ -80,7 +82,7 @@ def separate(config: Any, *, keys_from: Any = None) -> tuple[Any, Secrets]:
             mark = re.sub(r"(?<=//)[^/]*(?=@)|(?<=\?).*", HIDDEN, mark)
         if (mark := hide(mark)) != text:
             secrets[path], marks[path] = text, mark
-    return _replace(config, marks), secrets
+    return restore(config, marks), secrets
 
 
 def variables_holding(secrets: Secrets) -> dict[str, str]:
@@ -94,23 +96,20 @@ def export(by_run: dict[str, Secrets]) -> None:
     os.environ[VARIABLE] = json.dumps(by_run)
 
 
+def _exported_by_run() -> dict[str, Secrets]:
+    return dict(json.loads(os.environ.get(VARIABLE, "{}")))
+
+
 def exported(run: str) -> Secrets:
-    secrets: Secrets = json.loads(os.environ.get(VARIABLE, "{}")).get(run, {})
-    return secrets
+    return _exported_by_run().get(run, {})
 
 
 def scrub_exported(text: str) -> str:
     """For a job's log, where a plug-in's traceback may quote a key."""
-    values = [
-        v for run in json.loads(os.environ.get(VARIABLE, "{}")).values() for v in run.values()
-    ]
+    values = [value for run in _exported_by_run().values() for value in run.values()]
     return scrub(text, {*known_values(values), *filter(is_distinctive, values)})
-
-
-def restore(config: Any, secrets: Secrets) -> Any:
-    return _replace(config, secrets)
 
 
 def blanked(config: Any) -> Any:
     """A stored config whose hidden values fall back to the environment, as blank ones do."""
-    return _replace(config, {path: "" for path, _, text in _strings(config) if HIDDEN in text})
+    return restore(config, {path: "" for path, _, text in _strings(config) if HIDDEN in text})

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
-from alphadiana.config.files import Data
-from alphadiana.config.keys import block_at
+from alphadiana.config.files import Data, block_at
 from alphadiana.errors import ConfigError
 from alphadiana.records import Task
 
-MAX_SAMPLES, MAX_TASKS, MAX_BYTES = 5_000_000, 2_000_000, 4 << 30
+MAX_STUDY_SAMPLES, MAX_STUDY_TASKS, MAX_STUDY_BYTES = 5_000_000, 2_000_000, 4 << 30
 # Settings of the built-in benchmarks that make another copy of the same number of tasks.
 _SAME_SIZE = frozenset({"seed", "shuffle_options", "instruction", "problem_field", "answer_field"})
 
@@ -38,9 +36,9 @@ class StudySize:
             samples += count * self._samples_of_a_task[selection]
             tasks, size = tasks + count * copies, size + each * copies
         for what, amount, most in (
-            ("samples", samples, MAX_SAMPLES),
-            ("loaded tasks", tasks, MAX_TASKS),
-            ("MB of tasks", size >> 20 if self._copies.total() > 1 else 0, MAX_BYTES >> 20),
+            ("samples", samples, MAX_STUDY_SAMPLES),
+            ("loaded tasks", tasks, MAX_STUDY_TASKS),
+            ("MB of tasks", size >> 20 if self._copies.total() > 1 else 0, MAX_STUDY_BYTES >> 20),
         ):
             if amount > most:
                 raise ConfigError(
@@ -50,9 +48,9 @@ class StudySize:
 
 
 def _selection(cell: Data, left_out: frozenset[str] = frozenset()) -> str:
-    """Cells share the very lists that they inherit, so a long one need not be read."""
+    """Describe which tasks a cell loads. Cells share the lists that they inherit, so `id` does."""
     name = str(block_at(cell, "benchmark").get("name"))
-    settings: dict[str, Any] = {
+    settings = {
         key: id(value) if isinstance(value, list | dict) else value
         for key, value in block_at(cell, "benchmark.config").items()
         if key not in left_out or ":" in name

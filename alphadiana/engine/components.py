@@ -1,27 +1,23 @@
 """A run's settings as a job gets them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from alphadiana.config import masking, secrets
-from alphadiana.config.changes import (
-    Change,
-    recorded_sources,
-    shared_edits,
-    value_changes,
-)
+from alphadiana.config.changes import Change, recorded_sources, shared_edits, value_changes
 from alphadiana.config.schema import RunConfig
 from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.errors import Halt
+from alphadiana.harness.base import Agent
+from alphadiana.harness.registry import AgentRegistry
 from alphadiana.records import digest
 from alphadiana.registry import Registry
+from alphadiana.sandboxes.base import Sandbox
+from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.scorers.base import Scorer
+from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.store.manifest import INSTRUCTION
 from alphadiana.store.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from alphadiana.harness.base import Agent
-    from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.scorers.base import Scorer
 
 
 def job_config(folder: RunFolder) -> RunConfig:
@@ -40,12 +36,8 @@ def job_instruction(folder: RunFolder) -> str:
     return secrets.exported(str(folder.path)).get(INSTRUCTION, folder.manifest.instruction)
 
 
-def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "Agent":
+def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> Agent:
     """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
-    from alphadiana.harness.registry import AgentRegistry
-    from alphadiana.sandboxes.registry import SandboxRegistry
-    from alphadiana.scorers.registry import ScorerRegistry
-
     agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
     check_source(folder, AgentRegistry, config.agent.name)
     if config.sandbox and config.scorer:
@@ -58,18 +50,14 @@ def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "
     return agent
 
 
-def job_sandbox(config: RunConfig, hidden: list[str]) -> "Sandbox":
-    from alphadiana.sandboxes.registry import SandboxRegistry
-
+def job_sandbox(config: RunConfig, hidden: list[str]) -> Sandbox:
     assert config.sandbox
     sandbox = SandboxRegistry.create(config.sandbox.name, config.sandbox.config)
     sandbox.hidden = [Path(path) for path in hidden]
     return sandbox
 
 
-def job_scorer(config: RunConfig) -> "Scorer":
-    from alphadiana.scorers.registry import ScorerRegistry
-
+def job_scorer(config: RunConfig) -> Scorer:
     assert config.scorer
     return ScorerRegistry.create(config.scorer.name, config.scorer.config)
 

@@ -10,18 +10,22 @@ from alphadiana.settings import Settings
 from alphadiana.store.run_folder import RunFolder
 
 
+class StoredTasksConfig(Settings):
+    """The setting that names the folder of the earlier run."""
+
+    path: str
+
+
 class StoredTasks(Benchmark):
     """The tasks of an earlier run, whatever has become of their source."""
 
-    class Config(Settings):
-        path: str
+    Config = StoredTasksConfig
 
     def setup(self, config: Mapping[str, Any]) -> None:
         super().setup(config)
         self._folder = RunFolder(Path(self.config.path))
-        experiment = self._folder.manifest.experiment
-        self.name = experiment["benchmark.name"]  # type: ignore[misc]
-        self.instruction = experiment["benchmark.config.instruction"]
+        self.name = self._folder.manifest.experiment["benchmark.name"]  # type: ignore[misc]
+        self.instruction = self._folder.manifest.instruction
 
     def load(self) -> list[Task]:
         return [

@@ -9,7 +9,7 @@ def is_right_letter(task: Task, letter: str) -> bool:
     return letter == reference_letter(task.reference) or letter in twins
 
 
-class Choice(RuleScorer):
+class MultipleChoice(RuleScorer):
     name = "choice"
 
     def check_task(self, task: Task) -> None:

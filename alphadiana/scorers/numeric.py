@@ -13,7 +13,6 @@ from alphadiana.scorers.maths.units import split_unit
 from alphadiana.scorers.rules import RuleConfig, RuleScorer
 
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_QUANTITIES = Quantities()
 
 
 class NumericConfig(RuleConfig):
@@ -37,7 +36,7 @@ class Numeric(RuleScorer):
                 raise self.refuse(task, "a number", remedy + "exact_match for text.")
 
     def reader(self, task: Task) -> Reader:
-        return _QUANTITIES
+        return Quantities()
 
     def matches(self, task: Task, answer: str) -> bool:
         reference = task.reference

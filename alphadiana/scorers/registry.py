@@ -4,7 +4,7 @@ from alphadiana.scorers.base import Scorer
 ScorerRegistry: Registry[Scorer] = Registry(
     "scorer",
     {
-        "choice": "alphadiana.scorers.choice:Choice",
+        "choice": "alphadiana.scorers.choice:MultipleChoice",
         "exact_match": "alphadiana.scorers.exact_match:ExactMatch",
         "harbor": "alphadiana.scorers.by_tests.harbor:HarborScorer",
         "imo_verify": "alphadiana.scorers.math_verify:ImoVerify",

@@ -44,12 +44,12 @@ def read(file: Path) -> bytes:
     return held[file]
 
 
-class _Loader(SourceFileLoader):
+class _SourceOnlyLoader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(read(Path(self.path)), self.path)
 
 
-class _Finder:
+class _OwnModuleFinder:
     """Lets Python find each module, and takes over the loading of the user's own."""
 
     def __init__(self) -> None:
@@ -63,14 +63,10 @@ class _Finder:
         specs = (each.find_spec(name, path, target) for each in later if hasattr(each, "find_spec"))
         spec = next(filter(None, specs), None)
         if spec and spec.origin and type(spec.loader) is SourceFileLoader:
-            file = Path(spec.origin)
-            if (
-                name.partition(".")[0] in self.packages
-                or file in (self.held or ())
-                or is_local(file)
-            ):
-                spec.loader = _Loader(name, spec.origin)
+            file, is_plug_in = Path(spec.origin), name.partition(".")[0] in self.packages
+            if is_plug_in or file in (self.held or ()) or is_local(file):
+                spec.loader = _SourceOnlyLoader(name, spec.origin)
         return spec
 
 
-_FINDER = _Finder()
+_FINDER = _OwnModuleFinder()

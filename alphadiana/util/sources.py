@@ -35,9 +35,8 @@ def hash_sources(plug_ins: Iterable[str], others: Iterable[str]) -> Hashes:
             continue
         with suppress(OSError):  # it was deleted after this process had imported it
             text = own_imports.read(file)
-            hashes[name.replace(".", "/") + "/__init__" * bool(folders) + file.suffix] = (
-                hashlib.sha256(text).hexdigest()
-            )
+            file_name = name.replace(".", "/") + "/__init__" * bool(folders) + file.suffix
+            hashes[file_name] = hashlib.sha256(text).hexdigest()
             waiting += _imports(text, name if folders else parent)
     return dict(sorted(hashes.items()))
 

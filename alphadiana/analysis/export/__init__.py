@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-_MAX_NAME = 120
+from alphadiana.analysis.compare import Comparisons
+from alphadiana.analysis.overview import Overview
+from alphadiana.analysis.report.pages import run_page, study_page
+from alphadiana.analysis.results import Results, is_study, started_runs
+
+_MAX_NAME_CHARACTERS = 120
 
 
 class Format(NamedTuple):
@@ -27,19 +32,12 @@ FORMATS = {
 
 
 def export(format: str, folder: Path, to: Path) -> Iterator[Path]:
-    from alphadiana.analysis.results import Results, is_study, started_runs
-
     write = pkgutil.resolve_name(f"{__name__}.{FORMATS[format].writer}")
     runs, study = started_runs(folder), is_study(folder)
     if FORMATS[format].per_run:
         for run in runs:
             yield from write(Results(run), to / run.path.name if study else to)
-        return
-    from alphadiana.analysis.compare import Comparisons
-    from alphadiana.analysis.overview import Overview
-    from alphadiana.analysis.report.pages import run_page, study_page
-
-    if study:
+    elif study:
         yield from write(study_page(Comparisons.of_study(folder)), to)
     else:
         yield from write(run_page(Overview.of(Results(runs[0]))), to)
@@ -51,6 +49,6 @@ def file_name(task_id: str) -> str:
     # The suffix of another task's file must not make it this task's folder.
     if name.startswith(".") or name.endswith((".json", ".jsonl")):
         name = name.replace(".", "%2E")
-    if len(name) > _MAX_NAME:
-        return f"{name[:_MAX_NAME]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
+    if len(name) > _MAX_NAME_CHARACTERS:
+        return f"{name[:_MAX_NAME_CHARACTERS]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
     return name

@@ -65,9 +65,8 @@ def trajectory(results: Results, row: Json) -> Json:
         totals["total_cached_tokens"] = row["cached_tokens"]
     extra = {key: row[key] for key in _OURS} | {"final_message": transcript.message}
     sides = [document(thread) for thread in threads if thread] or None
-    return _present(
-        main | {"final_metrics": totals, "subagent_trajectories": sides, "extra": extra}
-    )
+    main |= {"final_metrics": totals, "subagent_trajectories": sides, "extra": extra}
+    return _present(main)
 
 
 def _steps(steps: list[Step], logprobs: dict[int, list[float]]) -> list[Json]:
@@ -77,9 +76,8 @@ def _steps(steps: list[Step], logprobs: dict[int, list[float]]) -> list[Json]:
     for step in steps:
         if step.role != "tool":
             written.append(_step(step, len(written) + 1, logprobs))
-            callers |= {
-                call.id: written[-1] for call in step.tool_calls if step.role == "assistant"
-            }
+            if step.role == "assistant":
+                callers |= {call.id: written[-1] for call in step.tool_calls}
             continue
         if not written:
             written.append(_step(Step("system"), 1, logprobs))
@@ -94,11 +92,8 @@ def _steps(steps: list[Step], logprobs: dict[int, list[float]]) -> list[Json]:
 
 
 def _step(step: Step, number: int, logprobs: dict[int, list[float]]) -> Json:
-    written = {
-        "step_id": number,
-        "source": _SOURCES.get(step.role, "user"),
-        "message": step.content,
-    }
+    source = _SOURCES.get(step.role, "user")
+    written = {"step_id": number, "source": source, "message": step.content}
     if step.role != "assistant":
         return written
     metrics = {
@@ -106,13 +101,9 @@ def _step(step: Step, number: int, logprobs: dict[int, list[float]]) -> Json:
         "completion_tokens": step.output_tokens,
         "logprobs": None if step.call is None else logprobs.get(step.call),
     }
-    return written | _present(
-        {
-            "reasoning_content": step.reasoning or None,
-            "tool_calls": list(map(_call, step.tool_calls)) or None,
-            "metrics": _present(metrics) or None,
-        }
-    )
+    calls = list(map(_call, step.tool_calls))
+    own = {"reasoning_content": step.reasoning, "tool_calls": calls, "metrics": _present(metrics)}
+    return written | {key: value for key, value in own.items() if value}
 
 
 def _call(call: ToolCall) -> Json:

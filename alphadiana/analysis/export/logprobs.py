@@ -30,9 +30,8 @@ def write(results: Results, target: Path) -> Iterator[Path]:
             forms["logprobs"] = _float_line
         for folder, line in forms.items():
             with replacing(path := target / folder / f"{name}.jsonl") as file:
-                file.writelines(
-                    encode(line(token)) + b"\n" for token in tokens.iter_rows(named=True)
-                )
+                for token in tokens.iter_rows(named=True):
+                    file.write(encode(line(token)) + b"\n")
             yield path
 
 

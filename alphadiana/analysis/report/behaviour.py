@@ -1,24 +1,14 @@
 """Tool use, and what a judge model made of the trajectories."""
 
-from typing import Any
-
 from alphadiana.analysis.report import vega
-from alphadiana.analysis.report.document import Block, Figure, Row, Table, column, text
-from alphadiana.analysis.report.scores import Conditions
+from alphadiana.analysis.report.document import Block, Figure, Row, Table, column, rows_of, text
+from alphadiana.analysis.report.scores import Conditions, analyses
 from alphadiana.analysis.report.vega import chart, layer, named, quantity, share
 from alphadiana.analysis.report.wording import amount, number, percent
 from alphadiana.analysis.trajectories.categories import ACTIONS, FAILURES
 
 _CONDITION = text("Condition", "condition")
 _ACTION_COLOURS = ["#76869c", "#e3b23c", "#5aa584", "#2f6fb3", "#a9c6e6", "#b48ac2"]
-
-
-def _found(conditions: Conditions, key: str) -> dict[str, dict[str, Any]]:
-    return {name: found for name, run in conditions.items() if (found := run.trajectories.get(key))}
-
-
-def _rows(found: dict[str, dict[str, Any]], key: str) -> list[Row]:
-    return [{"condition": name, **row} for name, parts in found.items() for row in parts[key]]
 
 
 def _share_of(part: int, whole: int) -> str:
@@ -31,33 +21,31 @@ def _marked(errors: int, whole: int) -> str:
 
 
 def tool_tables(conditions: Conditions) -> list[Block]:
-    found = _found(conditions, "tools")
+    found = analyses(conditions, "tools")
     failing = column("Calls that failed", _marked, "errors", "calls")
     by_outcome = [
         _CONDITION,
         text("Outcome", "outcome"),
         column("Samples", number, "samples"),
         column("Used a tool", _share_of, "with_tools", "samples"),
-        column(
-            "Calls a sample", lambda calls, samples: f"{calls / samples:.1f}", "calls", "samples"
-        ),
+        column("Calls a sample", lambda calls, n: f"{calls / n:.1f}", "calls", "samples"),
         column("Met an error", _marked, "with_errors", "samples"),
         failing,
     ]
     read, total = (sum(f[key] for f in found.values()) for key in ("samples_read", "samples"))
     by_tool = [_CONDITION, text("Tool", "tool"), column("Calls", number, "calls"), failing]
     drawn = f"From a random {read:,} of {total:,} samples that used tools." * (read < total)
-    rows = _rows(found, "by_tool")
+    rows = rows_of(found, "by_tool")
     return [
-        Table("tool-use", "Tool use by outcome", _rows(found, "by_outcome"), by_outcome),
+        Table("tool-use", "Tool use by outcome", rows_of(found, "by_outcome"), by_outcome),
         Table("tools", "The most used tools", rows, by_tool, drawn, folded=len(rows) > 8),
     ]
 
 
-def label_blocks(conditions: Conditions) -> list[Block]:
-    if not (found := _found(conditions, "model_labelled")):
+def label_blocks(conditions: Conditions) -> list[Block | None]:
+    if not (found := analyses(conditions, "model_labelled")):
         return []
-    figures = [_actions(_rows(found, "actions")), _failures(_rows(found, "failures"), list(found))]
+    actions, failures = rows_of(found, "actions"), rows_of(found, "failures")
     steps = [_CONDITION, text("Action", "label"), text("Next", "next")]
     steps += [column("Count", number, "count"), column("Share", percent, "share")]
     counts = ("judge", "samples", "unlabelled", "input_tokens", "output_tokens", "tokens_complete")
@@ -72,15 +60,14 @@ def label_blocks(conditions: Conditions) -> list[Block]:
     ]
     title = "Transitions between actions (model-labelled)"
     return [
-        *filter(None, figures),
-        Table("transitions", title, _rows(found, "transitions"), steps, folded=True),
+        _actions(actions) if actions else None,
+        _failures(failures, list(found)) if failures else None,
+        Table("transitions", title, rows_of(found, "transitions"), steps, folded=True),
         Table("judge", "The judge", judged, cost, "Its tokens are no part of any cost above."),
     ]
 
 
-def _actions(rows: list[Row]) -> Figure | None:
-    if not rows:
-        return None
+def _actions(rows: list[Row]) -> Figure:
     order = list(reversed(ACTIONS))
     rows = [
         row | {"bar": f"{row['condition']}, {row['outcome']}", "place": order.index(row["label"])}
@@ -88,22 +75,14 @@ def _actions(rows: list[Row]) -> Figure | None:
     ]
     bars = list(dict.fromkeys(row["bar"] for row in rows))
     colour = named("label", order, scale={"range": _ACTION_COLOURS[::-1]}, legend={"columns": 3})
-    marks = layer(
-        "bar",
-        {},
-        x=share("share", "Share of segments"),
-        y=named("bar", bars, scale={"padding": 0.3}),
-        color=colour,
-        order=quantity("place"),
-    )
+    x, y = share("share", "Share of segments"), named("bar", bars, scale={"padding": 0.3})
+    marks = layer("bar", {}, x=x, y=y, color=colour, order=quantity("place"))
     spec = chart(rows, width=340, height=vega.rows_high(len(bars)), **marks)
     caption = "A segment is a paragraph or a tool call."
     return Figure("actions", "Actions (model-labelled)", spec, caption)
 
 
-def _failures(rows: list[Row], conditions: list[str]) -> Figure | None:
-    if not rows:
-        return None
+def _failures(rows: list[Row], conditions: list[str]) -> Figure:
     names = {code: f"{code} {name}" for code, (name, _) in FAILURES.items()}
     rows = [row | {"failure": names[row["label"]], "shown": f"{row['share']:.0%}"} for row in rows]
     failures = [name for name in names.values() if any(row["failure"] == name for row in rows)]

@@ -3,18 +3,10 @@
 from os.path import commonprefix
 
 from alphadiana.analysis.compare import Comparison, comparisons_table
-from alphadiana.analysis.report import vega
+from alphadiana.analysis.report import vega, wording
 from alphadiana.analysis.report.document import Column, Figure, Row, Spec, Table, column, ends, text
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
-from alphadiana.analysis.report.wording import (
-    counted,
-    number,
-    p_value,
-    points,
-    points_range,
-    ratio,
-    setting,
-)
+from alphadiana.analysis.report.wording import counted, p_value, points, points_range, setting
 
 Names = dict[str, str]
 
@@ -41,7 +33,7 @@ def comparison_table(comparisons: list[Comparison], names: Names, family: int) -
     counts |= {"Both wrong": "both_wrong", "Tied": "tied", "Unknown": "unknown"}
     columns: list[Column] = [text("Condition", "condition"), text("Baseline", "baseline")]
     columns += [
-        column(title, number, key)
+        column(title, wording.number, key)
         for title, key in counts.items()
         if key != "tied" or any(row[key] for row in rows)
     ]
@@ -52,7 +44,7 @@ def comparison_table(comparisons: list[Comparison], names: Names, family: int) -
         columns.append(ends("Bounds", points_range, "bounds"))
         caption += "An unknown sample counts as not correct; the bounds cover every other outcome. "
     columns += [column("p", p_value, "p_value"), column("Holm", p_value, "p_holm")]
-    columns += [column("Cost", ratio, "cost_ratio")]
+    columns += [column("Cost", wording.ratio, "cost_ratio")]
     if tests := sorted({row["test"] for row in rows} - {None}):
         caption += f"Test: {', '.join(tests)}; Holm corrects for {counted(family, 'comparison')}. "
     return Table(

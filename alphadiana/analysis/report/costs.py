@@ -88,37 +88,26 @@ def cost_table(conditions: Conditions) -> Table:
         row["time_coverage"] = cost["seconds"]["coverage"]
         row["retries"] = run.summary["retries"]
         rows.append(row | {"retry_share": cost["output_tokens"]["retry_share"]})
-    return Table(
-        "cost",
-        "Cost per correct answer",
-        rows,
-        [
-            text("Condition", "condition"),
-            *map(per_correct, measures),
-            column("Token coverage", percent, "token_coverage"),
-            column("Time coverage", percent, "time_coverage"),
-            column("Retries", number, "retries"),
-            column("Output spent on retries", percent, "retry_share"),
-        ],
-        "Every call of every attempt counts. Coverage is the share of attempts whose cost is "
-        "known in full; ≥ marks a lower bound.",
-    )
+    columns = [
+        text("Condition", "condition"),
+        *map(per_correct, measures),
+        column("Token coverage", percent, "token_coverage"),
+        column("Time coverage", percent, "time_coverage"),
+        column("Retries", number, "retries"),
+        column("Output spent on retries", percent, "retry_share"),
+    ]
+    caption = "Every call of every attempt counts. Coverage is the share of attempts whose cost is "
+    caption += "known in full; ≥ marks a lower bound."
+    return Table("cost", "Cost per correct answer", rows, columns, caption)
 
 
 def budget_figure(run: Overview) -> Figure | None:
     if not (curve := run.trajectories.get("correct_by_tokens")):
         return None
-    spec = chart(
-        [{"tokens": 0, "share": 0}, *curve],
-        width=470,
-        height=120,
-        **layer(
-            "area",
-            {"interpolate": "step-after", "color": vega.PALE_GOOD, "line": {"color": vega.GOOD}},
-            x=quantity("tokens", "Output tokens of a sample, retries included"),
-            y=share("share", "Correct"),
-        ),
-    )
+    steps = {"interpolate": "step-after", "color": vega.PALE_GOOD, "line": {"color": vega.GOOD}}
+    x = quantity("tokens", "Output tokens of a sample, retries included")
+    area = layer("area", steps, x=x, y=share("share", "Correct"))
+    spec = chart([{"tokens": 0, "share": 0}, *curve], width=470, height=120, **area)
     caption = "The share of requested samples that were correct and used at most this many tokens."
     caption += " Samples of unknown cost are left out." * (run.summary["token_coverage"] < 1)
     return Figure("accuracy-against-cost", "Accuracy against cost", spec, caption)

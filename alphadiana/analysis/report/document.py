@@ -12,6 +12,7 @@ from alphadiana.analysis.tables import for_spreadsheets
 
 Row = dict[str, Any]
 Spec = dict[str, Any]
+Analyses = dict[str, dict[str, Any]]  # one entry of trajectories.json, by condition
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -126,6 +127,11 @@ def section(title: str, blocks: Iterable[Block | None], remarks: Iterable[str] =
     """Without what has nothing to show."""
     kept = [block for block in blocks if block and (isinstance(block, Figure) or block.rows)]
     return Section(title, kept, list(remarks))
+
+
+def rows_of(analyses: Analyses, key: str, most: int | None = None) -> list[Row]:
+    """Join the rows that each condition has under `key`, and name the condition in each."""
+    return [{"condition": n, **row} for n, parts in analyses.items() for row in parts[key][:most]]
 
 
 def text(title: str, key: str) -> Column:

@@ -1,46 +1,34 @@
 """The entropy plots."""
 
-from typing import Any
-
 from alphadiana.analysis.report import vega
-from alphadiana.analysis.report.document import Figure, Row, Spec
-from alphadiana.analysis.report.scores import Conditions
+from alphadiana.analysis.report.document import Analyses, Figure, Row, Spec, rows_of
+from alphadiana.analysis.report.scores import Conditions, analyses
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
 from alphadiana.analysis.report.wording import counted, one_line
 from alphadiana.analysis.trajectories.entropy import FEWEST_IN_BIN
-
-Profiles = dict[str, dict[str, Any]]
 
 MAX_PANELS, MAX_POINTS = 12, 3000
 _ENTROPY = "Mean entropy (nats)"
 
 
 def entropy_figures(conditions: Conditions) -> list[Figure]:
-    profiles = {n: p for n, run in conditions.items() if (p := run.trajectories.get("entropy"))}
-    if not profiles:
+    if not (profiles := analyses(conditions, "entropy")):
         return []
     curves = {n: c for n, p in profiles.items() if (c := p["after_tools"]) and c["curve"]}
     figures = [_by_outcome(profiles), _against_length(profiles)]
     return [*figures, _after_tools(curves)] if curves else figures
 
 
-def _rows(profiles: Profiles, key: str, most: int | None = None) -> list[Row]:
-    return [
-        {"condition": name, **row}
-        for name, profile in profiles.items()
-        for row in profile[key][:most]
-    ]
-
-
 def _colour(rows: list[Row]) -> Spec:
     return vega.coloured("outcome", vega.OUTCOME_COLOURS, rows)
 
 
-def _by_outcome(profiles: Profiles) -> Figure:
-    rows = _rows(profiles, "by_outcome")
+def _by_outcome(profiles: Analyses) -> Figure:
+    rows = rows_of(profiles, "by_outcome")
     for row in rows:
         row["tip"] = f"{counted(row['samples'], 'sample')}, mean {row['mean']:.3f}"
     colour = _colour(rows)
+    box = {"strokeWidth": 24 if len(profiles) == 1 else 7, "opacity": 0.55}
     spec = chart(
         rows,
         width=370,
@@ -52,13 +40,7 @@ def _by_outcome(profiles: Profiles) -> Figure:
         },
         layer=[
             layer("rule", {}, x=quantity("p5", _ENTROPY), x2={"field": "p95"}, color=colour),
-            layer(
-                "rule",
-                {"strokeWidth": 24 if len(profiles) == 1 else 7, "opacity": 0.55},
-                x=quantity("p25"),
-                x2={"field": "p75"},
-                color=colour,
-            ),
+            layer("rule", box, x=quantity("p25"), x2={"field": "p75"}, color=colour),
             layer("circle", {"size": 55, "opacity": 1}, x=quantity("median"), color=colour),
         ],
     )
@@ -79,14 +61,14 @@ def _panels(rows: list[Row], names: list[str], spec: Spec) -> Spec:
     return chart(rows, facet=facet, columns=columns, spacing=14, spec=size | spec)
 
 
-def _first(profiles: Profiles) -> tuple[Profiles, str]:
+def _first(profiles: Analyses) -> tuple[Analyses, str]:
     shown = dict(list(profiles.items())[:MAX_PANELS])
     return shown, f" The first {MAX_PANELS} conditions." * (len(shown) < len(profiles))
 
 
-def _against_length(profiles: Profiles) -> Figure:
+def _against_length(profiles: Analyses) -> Figure:
     profiles, remark = _first(profiles)
-    rows = _rows(profiles, "points", MAX_POINTS // len(profiles))
+    rows = rows_of(profiles, "points", MAX_POINTS // len(profiles))
     if len(rows) < (total := sum(profile["samples"] for profile in profiles.values())):
         remark += f" A random {len(rows):,} of {total:,} samples."
     axis: Spec = {"format": "~s", "tickCount": 2 if len(profiles) > 1 else 5}
@@ -102,9 +84,9 @@ def _against_length(profiles: Profiles) -> Figure:
     return Figure("entropy-against-length", "Entropy against length", spec, caption + remark)
 
 
-def _after_tools(curves: Profiles) -> Figure:
+def _after_tools(curves: Analyses) -> Figure:
     curves, remark = _first(curves)
-    rows = _rows(curves, "curve")
+    rows = rows_of(curves, "curve")
     rows = [r | {"low": r["mean"] - r["error"], "high": r["mean"] + r["error"]} for r in rows]
     read, total = (sum(c[key] for c in curves.values()) for key in ("samples_read", "samples"))
     remark += f" A random {read:,} of {total:,} samples that used tools." * (read < total)

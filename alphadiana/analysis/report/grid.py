@@ -18,9 +18,7 @@ def grid_figure(conditions: Conditions) -> Figure:
     drawn = draw(tasks, min(MAX_GRID_TASKS, max(10, MAX_GRID_CELLS // len(conditions))))
     cells = pl.concat(
         run.tasks.join(drawn, on="task_id", how="semi", maintain_order="left").select(
-            "samples",
-            "correct",
-            "unknown",
+            *_COUNTS,
             task="task_id",
             condition=pl.lit(name),
             run=pl.lit(run.run_id),
@@ -35,17 +33,14 @@ def grid_figure(conditions: Conditions) -> Figure:
     shades = {"domain": [0, 1], "range": [vega.FAINT, vega.GOOD], "interpolate": "rgb"}
     legend = {"format": ".0%", "orient": "right", "gradientLength": 70, "tickCount": 2}
     mark = {"color": vega.UNKNOWN, "opacity": 1, "size": 70 if axis else 30}
+    border = {"stroke": "white", "strokeWidth": 2 if axis else 1}
     spec = chart(
         cells.select("task", "condition", "run", "share", "unknown", tip=tip).to_dicts(),
         width=min(860, 52 * len(drawn)),
         height=len(conditions) * (26 if len(conditions) <= 20 else 16),
         encoding={"x": named("task", order, axis=axis), "y": named("condition", conditions), **TIP},
         layer=[
-            layer(
-                "rect",
-                {"stroke": "white", "strokeWidth": 2 if axis else 1},
-                color=quantity("share", "Correct", scale=shades, legend=legend),
-            ),
+            layer("rect", border, color=quantity("share", "Correct", scale=shades, legend=legend)),
             layer("circle", mark) | {"transform": [{"filter": {"field": "unknown", "gt": 0}}]},
         ],
     )

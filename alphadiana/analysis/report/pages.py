@@ -1,33 +1,16 @@
 """The page of a run, and of a study or any other set of comparisons."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from alphadiana.analysis.compare import Comparison, Comparisons
 from alphadiana.analysis.overview import Overview
-from alphadiana.analysis.report import behaviour, comparisons, costs, scores
-from alphadiana.analysis.report.document import (
-    Block,
-    Page,
-    Section,
-    Table,
-    Tile,
-    column,
-    section,
-    text,
-)
+from alphadiana.analysis.report import behaviour, comparisons, costs, scores, wording
+from alphadiana.analysis.report.document import Page, Section, Table, Tile, column, section, text
 from alphadiana.analysis.report.entropy import entropy_figures
 from alphadiana.analysis.report.grid import grid_figure
 from alphadiana.analysis.report.scores import Conditions
-from alphadiana.analysis.report.wording import (
-    AND,
-    amount,
-    counted,
-    number,
-    percent,
-    percent_range,
-    setting,
-)
+from alphadiana.analysis.report.wording import AND, amount, counted, number, percent, setting
 from alphadiana.analysis.text import CAUSES
 
 
@@ -73,12 +56,12 @@ def _against_baseline(found: list[Comparison], names: dict[str, str], family: in
     for comparison in filter(lambda comparison: comparison["note"], found):
         name = comparisons.side_name(comparison, "other", names)
         notes.setdefault(comparison["note"], []).append(name)
-    blocks: list[Block] = [
+    blocks = (
         comparisons.rescue_figure(found, names),
         comparisons.difference_figure(found, names),
         comparisons.comparison_table(found, names, family),
         comparisons.differing_table(found, names),
-    ]
+    )
     remarks = [f"{_some(concerned)}: {note}." for note, concerned in notes.items()]
     return section("Against the baseline", blocks, remarks)
 
@@ -97,28 +80,27 @@ def _details(conditions: Conditions) -> list[Section]:
 
 
 def _by_task_set(runs: list[Overview]) -> list[tuple[str, list[Overview]]]:
+    """Group the runs by their tasks, and title each group by the labels that only it shares."""
     groups: dict[object, list[Overview]] = {}
     for run in runs:
         key = run.labels.get("benchmarks"), run.tasks["task_id"].hash().sum()
         groups.setdefault(key, []).append(run)
-    shared = [_common_labels(group) - _common_labels(runs) for group in groups.values()]
-    return [
-        (AND.join(v for k, v in group[0].labels.items() if (k, v) in own) or "Tasks", group)
-        for own, group in zip(shared, groups.values(), strict=True)
-    ]
+    common = _common_labels(runs)
+    return [(_joined(_common_labels(group), common) or "Tasks", group) for group in groups.values()]
 
 
-def _common_labels(runs: list[Overview]) -> set[tuple[str, str]]:
-    return set.intersection(*(set(run.labels.items()) for run in runs))
+def _common_labels(runs: list[Overview]) -> dict[str, str]:
+    return {k: v for k, v in runs[0].labels.items() if all(r.labels.get(k) == v for r in runs)}
+
+
+def _joined(labels: dict[str, str], without: dict[str, str]) -> str:
+    return AND.join(label for axis, label in labels.items() if axis not in without)
 
 
 def _named(runs: list[Overview]) -> Conditions:
     """By the labels that tell them apart, or else by id."""
     common = _common_labels(runs)
-    names = [
-        AND.join(v for k, v in run.labels.items() if (k, v) not in common) or run.run_id
-        for run in runs
-    ]
+    names = [_joined(run.labels, common) or run.run_id for run in runs]
     if len(set(names)) < len(names):
         names = [run.run_id for run in runs]
     return dict(zip(names, runs, strict=True))
@@ -147,42 +129,33 @@ def _facts(runs: list[Overview]) -> list[str]:
 def _tiles(run: Overview) -> list[Tile]:
     summary = run.summary
     interval, tokens = summary["p_known_interval"], summary["cost"]["output_tokens"]
-    lacking = "tasks share a memory" if run.is_chain else "one task"
+    lacking = "no interval: " + ("tasks share a memory" if run.is_chain else "one task")
+    spread = f"95% interval {wording.percent_range(interval)}" if interval else lacking
     unknowns = ("running", "failed", "ungraded", "missing")
     kinds = [f"{summary[kind]:,} {kind}" for kind in unknowns if summary[kind]]
+    cost = amount(tokens["per_correct_lower_bound"], tokens["complete"])
     return [
-        Tile(
-            "Score",
-            percent(summary["p_known"]),
-            f"95% interval {percent_range(interval)}" if interval else f"no interval: {lacking}",
-        ),
+        Tile("Score", percent(summary["p_known"]), spread),
         Tile("Correct", number(summary["correct"]), f"of {summary['requested']:,} requested"),
         Tile("Unknown", number(summary["unknown"]), ", ".join(kinds) or "every sample is graded"),
         Tile("Upper bound", percent(summary["p_upper"]), "if every unknown were right"),
-        Tile(
-            "Output tokens per correct",
-            amount(tokens["per_correct_lower_bound"], tokens["complete"]),
-            f"coverage {percent(tokens['coverage'])}",
-        ),
+        Tile("Output tokens per correct", cost, f"coverage {percent(tokens['coverage'])}"),
     ]
 
 
 def _warnings(conditions: Conditions) -> list[str]:
-    checks: dict[str, Callable[[Overview], object]] = {
-        "some samples are unknown, and count as not correct": lambda run: run.summary["unknown"],
-        "a token limit cut off more than one sample in ten": (
-            lambda run: run.summary["truncation_rate"] > 0.1
-        ),
-        "the agent ran unisolated and could read the references": (
-            lambda run: not run.summary["isolated"]
-        ),
-        "tasks share a memory, so one chain has no interval": lambda run: run.is_chain,
-    }
-    return [
-        f"{concerned}: {warning}."
-        for warning, applies in checks.items()
-        if (concerned := _some(name for name, run in conditions.items() if applies(run)))
-    ]
+    concerned: dict[str, list[str]] = {}
+    for name, run in conditions.items():
+        summary = run.summary
+        checks = {
+            "some samples are unknown, and count as not correct": summary["unknown"],
+            "a token limit cut off more than one sample in ten": summary["truncation_rate"] > 0.1,
+            "the agent ran unisolated and could read the references": not summary["isolated"],
+            "tasks share a memory, so one chain has no interval": run.is_chain,
+        }
+        for warning, applies in checks.items():
+            concerned.setdefault(warning, []).extend([name] if applies else [])
+    return [f"{_some(names)}: {warning}." for warning, names in concerned.items() if names]
 
 
 def _causes(conditions: Conditions) -> Table:

@@ -4,7 +4,7 @@ from typing import Any
 
 from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.report import vega
-from alphadiana.analysis.report.document import Figure, Row, Table, column, ends, text
+from alphadiana.analysis.report.document import Analyses, Figure, Row, Table, column, ends, text
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, share
 from alphadiana.analysis.report.wording import number, percent, percent_range
 
@@ -26,15 +26,16 @@ _RATES = {
 }
 
 
+def analyses(conditions: Conditions, key: str) -> Analyses:
+    """Collect one analysis of trajectories from the conditions that have it."""
+    return {name: found for name, run in conditions.items() if (found := run.trajectories.get(key))}
+
+
 def _score(counts: dict[str, Any]) -> Row:
     """Of a summary, or of one of its categories."""
     low, high = counts["p_known_interval"] or (None, None)
-    return {
-        **{key: counts[key] for key in ("tasks", "requested", "correct", "p_known", "p_upper")},
-        "unknown": counts["unknown"],
-        "interval_low": low,
-        "interval_high": high,
-    }
+    keys = ("tasks", "requested", "correct", "p_known", "p_upper", "unknown")
+    return {key: counts[key] for key in keys} | {"interval_low": low, "interval_high": high}
 
 
 def score_rows(conditions: Conditions) -> list[Row]:
@@ -61,6 +62,7 @@ def score_bars(rows: list[Row], key: str, least_height: int) -> dict[str, Any]:
     once = {"transform": [{"filter": {"field": "part", "equal": "correct"}}]}
     bars = {"x": share("from", "Share of requested samples"), "x2": {"field": "to"}}
     whisker = {"x": share("interval_low"), "x2": {"field": "interval_high"}}
+    label = {"x": 378, "align": "right", "fontSize": 12}
     return chart(
         parts,
         width=330,
@@ -70,20 +72,16 @@ def score_bars(rows: list[Row], key: str, least_height: int) -> dict[str, Any]:
             layer("bar", {}, **bars, color=vega.coloured("part", colours, parts), **TIP),
             layer("rule", {"color": vega.INK, "strokeWidth": 1.5}, **whisker) | once,
             layer("circle", {"color": vega.INK, "size": 45, "opacity": 1}, x=share("to")) | once,
-            layer("text", {"x": 378, "align": "right", "fontSize": 12}, text={"field": "shown"})
-            | once,
+            layer("text", label, text={"field": "shown"}) | once,
         ],
     )
 
 
 def score_figure(conditions: Conditions) -> Figure:
-    return Figure(
-        "score",
-        "Score, and what is unknown",
-        score_bars(score_rows(conditions), "condition", min(200, 50 * len(conditions))),
-        "Lines are 95% intervals, clustered by task. Unknown samples (failed, ungraded or "
-        "missing) count as not correct.",
-    )
+    spec = score_bars(score_rows(conditions), "condition", min(200, 50 * len(conditions)))
+    caption = "Lines are 95% intervals, clustered by task. Unknown samples (failed, ungraded or "
+    caption += "missing) count as not correct."
+    return Figure("score", "Score, and what is unknown", spec, caption)
 
 
 def score_table(conditions: Conditions) -> Table:
@@ -141,19 +139,10 @@ def category_blocks(conditions: Conditions) -> list[Figure | Table]:
     rows.sort(key=lambda row: row["category"])
     shown, alone = len({row["category"] for row in rows}), len(conditions) == 1
     is_cut = shown < max(run.summary["categories"] for run in conditions.values())
-    table = Table(
-        "categories",
-        "Scores by category",
-        rows,
-        [
-            text("Category", "category"),
-            *([] if alone else [text("Condition", "condition")]),
-            column("Tasks", number, "tasks"),
-            *_SCORE_COLUMNS,
-        ],
-        f"The {shown} largest categories." * is_cut,
-        folded=len(rows) > 12,
-    )
+    names = [text("Category", "category"), *([] if alone else [text("Condition", "condition")])]
+    columns = [*names, column("Tasks", number, "tasks"), *_SCORE_COLUMNS]
+    caption = f"The {shown} largest categories." * is_cut
+    table = Table("categories", "Scores by category", rows, columns, caption, folded=len(rows) > 12)
     if not (alone and 1 < shown <= MAX_CATEGORY_BARS):
         return [table]
     table.wide = table.folded = False

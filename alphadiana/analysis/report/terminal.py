@@ -1,16 +1,9 @@
 """Comparisons as a few lines of text."""
 
 from alphadiana.analysis.compare import Comparison, Comparisons
+from alphadiana.analysis.report import wording
 from alphadiana.analysis.report.comparisons import differences, side_name
-from alphadiana.analysis.report.wording import (
-    counted,
-    one_line,
-    p_value,
-    percent,
-    points,
-    points_range,
-    ratio,
-)
+from alphadiana.analysis.report.wording import p_value, percent, points, points_range
 
 
 def describe(comparisons: Comparisons) -> str:
@@ -20,7 +13,7 @@ def describe(comparisons: Comparisons) -> str:
     for found in comparisons.found:
         lines = [f"{side_name(found, 'other', names)} against {side_name(found, 'base', names)}"]
         lines += [f"  {title:<12}{text}" for title, text in _facts(found, family) if text]
-        paragraphs.append("\n".join(map(one_line, lines)))
+        paragraphs.append("\n".join(map(wording.one_line, lines)))
     return "\n\n".join(paragraphs)
 
 
@@ -28,8 +21,8 @@ def _facts(found: Comparison, family: int) -> list[tuple[str, str | None]]:
     interval = found["interval"] and f"95% interval {points_range(found['interval'])}"
     outcomes = ["rescued", "regressed", "both_right", "both_wrong", *["tied"] * bool(found["tied"])]
     unknown = (
-        f"in {counted(found['unknown'], 'task')}, counted as not correct; whatever their grades, "
-        f"the difference is from {points_range(found['bounds'])}"
+        f"in {wording.counted(found['unknown'], 'task')}, counted as not correct; whatever their "
+        f"grades, the difference is from {points_range(found['bounds'])}"
     )
     test = f"{p_value(found['p_value'])} ({found['test']})"
     test += f"; {p_value(found['p_holm'])} after Holm over {family}" * (family > 1)
@@ -48,9 +41,7 @@ def _facts(found: Comparison, family: int) -> list[tuple[str, str | None]]:
 
 def _cost(found: Comparison) -> str:
     kinds = {"cost_ratio": "output tokens", "seconds_ratio": "time", "money_ratio": "money"}
-    parts = [
-        f"{ratio(found[key])} the {kind}" for key, kind in kinds.items() if found[key] is not None
-    ]
+    parts = [f"{wording.ratio(found[k])} the {kinds[k]}" for k in kinds if found[k] is not None]
     if found["cost_ratio"] is None:
         coverage = " and ".join(map(percent, found["token_coverage"]))
         parts.insert(0, f"no ratio of tokens (coverage {coverage})")

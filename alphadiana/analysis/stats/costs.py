@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-_MAX_STEPS = 200
+_MAX_CURVE_POINTS = 200
 # What arrived on a broken stream was paid for too.
 _OUTPUT = pl.col("output_tokens") + pl.col("seen_tokens")
 
@@ -55,7 +55,7 @@ def correct_by_tokens(attempts: pl.DataFrame, requested: int) -> list[dict[str, 
     )
     curve = spent["tokens"].value_counts().sort("tokens")
     curve = curve.select("tokens", share=pl.col("count").cum_sum() / requested)
-    return curve.reverse().gather_every(len(curve) // _MAX_STEPS + 1).reverse().to_dicts()
+    return curve.reverse().gather_every(len(curve) // _MAX_CURVE_POINTS + 1).reverse().to_dicts()
 
 
 def _money(prices: dict[str, Any]) -> pl.Expr:

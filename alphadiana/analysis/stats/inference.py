@@ -9,12 +9,7 @@ from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from alphadiana.analysis.stats.distributions import (
-    beta_cdf,
-    beta_quantile,
-    student_critical,
-    student_p_value,
-)
+from alphadiana.analysis.stats import distributions
 
 Tally = Mapping[int, int]
 Interval = tuple[float, float]
@@ -65,8 +60,8 @@ def score_interval(correct: Tally, samples: int) -> Interval | None:
     size = tasks * min(padded.value * (1 - padded.value) / padded.variance, samples)
     right, wrong = size * score, size * (1 - score)
     return (
-        beta_quantile(0.025, right, wrong + 1) if right else 0.0,
-        beta_quantile(0.975, right + 1, wrong) if wrong else 1.0,
+        distributions.beta_quantile(0.025, right, wrong + 1) if right else 0.0,
+        distributions.beta_quantile(0.975, right + 1, wrong) if wrong else 1.0,
     )
 
 
@@ -76,7 +71,7 @@ def difference_interval(differences: Tally, scale: int) -> Interval | None:
     plain, padded = mean_of(differences, scale), mean_of(_padded(differences, -scale, scale), scale)
     if plain.standard_error is None:
         return None
-    by_t = student_critical(plain.units - 1) * plain.standard_error
+    by_t = distributions.student_critical(plain.units - 1) * plain.standard_error
     by_padding = _Z * math.sqrt(padded.variance / padded.units)
     return (
         max(-1.0, min(plain.value - by_t, padded.value - by_padding)),
@@ -93,14 +88,15 @@ def paired_test(differences: Tally) -> Test:
     unit = math.gcd(*sizes) or 1
     smaller = min(gain, loss) // unit
     if len(sizes) <= 1:
-        tail = beta_cdf(0.5, changed - smaller, smaller + 1) if changed else 1
+        tail = distributions.beta_cdf(0.5, changed - smaller, smaller + 1) if changed else 1
     elif changed * (changed + 64) * (smaller + max(sizes) // unit) <= _MAX_EXACT_BITS:
         weights = [abs(value) // unit for value in Counter(differences).elements() if value]
         tail = _subsets_up_to(weights, smaller) / 2**changed
     else:
         mean = mean_of(differences, 1)
         assert mean.standard_error
-        return Test("paired t", student_p_value(mean.value / mean.standard_error, mean.units - 1))
+        t = mean.value / mean.standard_error
+        return Test("paired t", distributions.student_p_value(t, mean.units - 1))
     return Test("exact sign-flip", min(1.0, 2 * tail))
 
 
@@ -119,9 +115,10 @@ def welch(base: Mean, other: Mean) -> tuple[float, Interval, Test]:
     variance = sum(part for part, _ in parts)
     degrees = variance**2 / sum(part**2 / own for part, own in parts)
     error, difference = math.sqrt(variance), other.value - base.value
-    reach = student_critical(degrees) * error
+    reach = distributions.student_critical(degrees) * error
     interval = max(-1.0, difference - reach), min(1.0, difference + reach)
-    return error, interval, Test("Welch over chains", student_p_value(difference / error, degrees))
+    p_value = distributions.student_p_value(difference / error, degrees)
+    return error, interval, Test("Welch over chains", p_value)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

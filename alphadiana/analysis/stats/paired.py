@@ -115,24 +115,17 @@ def _infer(
 ) -> tuple[float | None, Interval | None, Test | None, str | None]:
     if not any(run.is_chain for run in (*base, *other)):
         test = inference.paired_test(leads)
-        return (
-            inference.mean_of(leads, scale).standard_error,
-            inference.difference_interval(leads, scale),
-            test._replace(name="exact McNemar") if scale == 1 else test,
-            None,
-        )
+        test = test._replace(name="exact McNemar") if scale == 1 else test
+        error = inference.mean_of(leads, scale).standard_error
+        return error, inference.difference_interval(leads, scale), test, None
     means = [_chain_mean(base), _chain_mean(other)]
     if any(mean.units < 2 for mean in means):
         why = "under cross_task memory tasks are not independent, and a test needs replicate chains"
         return None, None, None, f"{why}: run each condition with several seeds"
     varies = [mean.variance > 0 for mean in means]
     if any(s[0].is_chain and not v for s, v in zip((base, other), varies, strict=True)):
-        return (
-            None,
-            None,
-            None,
-            "the replicate chains all score the same, so show no spread to test",
-        )
+        why = "the replicate chains all score the same, so show no spread to test"
+        return None, None, None, why
     note = "the unit is the chain, so this holds for these tasks in this order"
     return *inference.welch(*means), note
 

@@ -97,14 +97,9 @@ def _sequential(samples: pl.DataFrame, n: int) -> dict[str, Any]:
             right=sample_id.filter(correct).min().fill_null(n),
             wrong=sample_id.filter(~correct).min().fill_null(n),
         )
-        statistics |= {
-            f"sequential_any_at_k{suffix}": {
-                str(k): (first["right"] < k).mean() for k in _sizes(n)
-            },
-            f"sequential_all_at_k{suffix}": {
-                str(k): (first["wrong"] >= k).mean() for k in _sizes(n)
-            },
-        }
+        some = {str(k): (first["right"] < k).mean() for k in _sizes(n)}
+        every = {str(k): (first["wrong"] >= k).mean() for k in _sizes(n)}
+        statistics |= {f"sequential_any_at_k{suffix}": some, f"sequential_all_at_k{suffix}": every}
     return statistics
 
 

@@ -25,7 +25,7 @@ class NotFound(AlphaDianaError):
 
 
 @dataclass
-class Reading:
+class RunReading:
     results: Results
     due: float  # when it may be replaced
 
@@ -39,7 +39,7 @@ class Library:
 
     def __init__(self, root: Path, only: str | None = None) -> None:
         self.root, self._only = root, only
-        self._readings: dict[str, Reading] = {}  # the least recently used first
+        self._readings: dict[str, RunReading] = {}  # the least recently used first
         self._summaries: dict[str, dict[str, Any]] = {}
         self._refreshing: dict[str, Future[None]] = {}
         self._background = ThreadPoolExecutor(1)
@@ -70,7 +70,7 @@ class Library:
             raise NotFound(f"There is no run named {name!r} in {self.root}.")
         return RunFolder(self.root / name)
 
-    def reading(self, name: str) -> Reading:
+    def reading(self, name: str) -> RunReading:
         folder = self.folder(name)
         known, pending = self._readings.get(name), self._refreshing.get(name)
         if known and known.results.stamp != folder.stamp():
@@ -91,13 +91,11 @@ class Library:
                 if stored.exists() and (summary := read_json(stored))["stamp"] == stamp:
                     self._summaries[name] = summary
                 else:
-                    refreshes[name] = self._refresh(name)
+                    refreshes[self._refresh(name)] = name
             except AlphaDianaError as error:
                 problems[name] = str(error)
-        done, _ = wait(refreshes.values(), _PATIENCE_SECONDS)
-        problems |= {
-            n: str(r.exception()) for n, r in refreshes.items() if r in done and r.exception()
-        }
+        done, _ = wait(refreshes, _PATIENCE_SECONDS)
+        problems |= {refreshes[r]: str(r.exception()) for r in done if r.exception()}
         return {name: problems.get(name) or self._summaries.get(name, "reading…") for name in names}
 
     def _refresh(self, name: str) -> Future[None]:
@@ -112,15 +110,15 @@ class Library:
                 self._refreshing[name] = self._background.submit(refresh)
             return self._refreshing[name]
 
-    def _read(self, name: str) -> Reading:
+    def _read(self, name: str) -> RunReading:
         began = time.monotonic()
         results = Results(RunFolder(self.root / name))
         results.run_id = name  # a run that was moved aside still has the id of its successor
         _ = results.attempts
         took = time.monotonic() - began
-        return Reading(results, began + took + _REST * took * (took > _PATIENCE_SECONDS))
+        return RunReading(results, began + took + _REST * took * (took > _PATIENCE_SECONDS))
 
-    def _keep(self, name: str, reading: Reading) -> Reading:
+    def _keep(self, name: str, reading: RunReading) -> RunReading:
         with self._lock:
             kept = self._readings
             kept[name] = max(reading, kept.pop(name, reading), key=lambda one: one.due)

@@ -43,15 +43,13 @@ def report(library: Library, query: Query) -> View:
     if not cells:
         raise NotFound(f"No cell of {name} has started yet.")
     runs = [library.reading(cell).overview for cell in cells]
-    return _compared(Comparisons.of_study(library.root / name, runs))
+    page = study_page(Comparisons.of_study(library.root / name, runs))
+    return "study.html", {"page": page, "run": None}
 
 
 def comparison(library: Library, query: Query) -> View:
     names = list(dict.fromkeys(query.all("base") + query.all("run")))
     if len(names) < 2:
         raise ConfigError("Choose a base, and at least one other run to compare with it.")
-    return _compared(Comparisons.of_runs([library.reading(name).overview for name in names]))
-
-
-def _compared(comparisons: Comparisons) -> View:
-    return "study.html", {"page": study_page(comparisons), "run": None}
+    page = study_page(Comparisons.of_runs([library.reading(name).overview for name in names]))
+    return "study.html", {"page": page, "run": None}

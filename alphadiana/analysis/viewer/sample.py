@@ -20,7 +20,7 @@ from alphadiana.records import INT16_SCALE, Attachment, Step
 TOKENS_A_PAGE = 4000
 DARKEST_NATS, SHADES = 2.0, 8
 _MAX_TOKENS_WITH_ALTERNATIVES = 20_000
-_MAX_SIBLINGS = 64
+_MAX_SAMPLE_LINKS = 64
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -62,8 +62,8 @@ def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
     if sample_id >= count or number >= len(attempts):
         raise NotFound(f"{results.run_id} has no such sample or attempt of {task_id!r}.")
     outcomes = dict(of_task.select("sample_id", "outcome").iter_rows())  # the latest stands
-    first = max(0, min(sample_id - _MAX_SIBLINGS // 2, count - _MAX_SIBLINGS))
-    siblings = range(first, min(count, first + _MAX_SIBLINGS))
+    first = max(0, min(sample_id - _MAX_SAMPLE_LINKS // 2, count - _MAX_SAMPLE_LINKS))
+    siblings = range(first, min(count, first + _MAX_SAMPLE_LINKS))
     column = {
         "run": results.run_id,
         "task": results.folder.tasks[task_id],
@@ -77,15 +77,14 @@ def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
         return column
     row = attempts[number]
     transcript = results.transcript(row)
-    steps = transcript.trajectory or [Step("assistant", transcript.message)] * bool(
-        transcript.message
-    )
-    replies = [place for place, step in enumerate(steps) if step.call is not None]
+    final = [Step("assistant", transcript.message)] if transcript.message else []
+    steps = transcript.trajectory or final
+    reply = next((place for place, step in enumerate(steps) if step.call is not None), 0)
     is_shown = not steps or transcript.message.strip() == steps[-1].content.strip()
     return column | {
         "attempt": row,
-        "prompt": steps[: replies[0]] if replies else [],
-        "steps": steps[replies[0] :] if replies else steps,
+        "prompt": steps[:reply],
+        "steps": steps[reply:],
         "message": "" if is_shown else transcript.message,
         "arguments": _arguments,
         "tokens": transcript.logprobs and _tokens(results, row, query.number(f"{prefix}from")),
@@ -108,23 +107,20 @@ def _tokens(results: Results, row: dict[str, Any], start: int) -> dict[str, Any]
     shown = tokens.slice(start, TOKENS_A_PAGE).with_columns(shade=shade.fill_null(0).cast(int))
     calls: dict[int, list[tuple[str, int, str]]] = {}
     for token in shown.iter_rows(named=True):
-        calls.setdefault(token["call_index"], []).append(
-            (token["token"], token["shade"], _tip(token))
-        )
+        call = calls.setdefault(token["call_index"], [])
+        call.append((token["token"], token["shade"], _tip(token)))
     return {"calls": calls, "start": start, "size": TOKENS_A_PAGE, "total": len(tokens)}
 
 
 def _tip(token: dict[str, Any]) -> str:
     measures = {"entropy": token["entropy_nats"], "logprob": token["logprob"]}
-    lines = [
-        ", ".join(f"{key} {value:.3f}" for key, value in measures.items() if value is not None)
-    ]
+    head = ", ".join(f"{key} {value:.3f}" for key, value in measures.items() if value is not None)
     chances = [value / INT16_SCALE for value in token.get("top_prob_i16") or ()] or [
         math.exp(min(value, 0)) if value is not None else 0
         for value in token.get("top_logprobs") or ()
     ]
     alternatives = zip(token.get("top_tokens") or (), chances[:5], strict=False)
-    return "\n".join(lines + [f"{chance:.1%} {text!r}" for text, chance in alternatives])
+    return "\n".join([head, *(f"{chance:.1%} {text!r}" for text, chance in alternatives)])
 
 
 def _failures(results: Results, row: dict[str, Any]) -> list[tuple[str, str]]:

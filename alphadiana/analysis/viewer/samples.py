@@ -43,10 +43,10 @@ def listing(library: Library, query: Query) -> View:
     if query["beside"]:
         base = library.reading(query["beside"]).overview
         paired.check_same_tasks(base, reading.overview)
-        changes = paired.paired_tasks([base], [reading.overview]).select(
-            "task_id", change="outcome"
+        both = paired.paired_tasks([base], [reading.overview]).lazy()
+        rows = rows.join(
+            both.select("task_id", change="outcome"), on="task_id", maintain_order="left"
         )
-        rows = rows.join(changes.lazy(), on="task_id", maintain_order="left")
         rows = rows.filter(change=query["change"]) if query["change"] else rows
     if query["order"] in _ORDERS:
         rows = rows.sort(query["order"], descending=True, nulls_last=True, maintain_order=True)

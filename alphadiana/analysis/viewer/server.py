@@ -18,7 +18,7 @@ from alphadiana.analysis.web import asset, render
 from alphadiana.errors import AlphaDianaError, SetupError
 
 # Each gives the name of its template, and the values for it.
-_PAGES: dict[str, Callable[[Library, Query], tuple[str, dict[str, Any]]]] = {
+_PAGES: dict[str, Callable[[Library, Query], runs.View]] = {
     "": runs.index,
     "run": runs.report,
     "compare": runs.comparison,

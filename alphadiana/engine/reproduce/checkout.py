@@ -27,17 +27,18 @@ def python_for(manifest: Manifest) -> Path:
         raise SetupError(f"the run was made by code without a commit. {_OTHERWISE}")
     checkout = cache_dir() / "checkouts" / str(commit)
     if not (checkout / "scripts" / "setup").exists():
-        origin = (
-            str(SHIPPED) if (SHIPPED / ".git").exists() else provenance.installed_from().get("url")
-        )
+        is_clone = (SHIPPED / ".git").exists()
+        origin = str(SHIPPED) if is_clone else provenance.installed_from().get("url")
         if not origin:
             raise SetupError(f"there is no git repository to take {commit} from. {_OTHERWISE}")
         checkout.mkdir(parents=True, exist_ok=True)
-        _do(checkout, "git", "init", "--quiet")
-        _do(checkout, "git", "fetch", "--quiet", origin, commit)
-        _do(checkout, "git", "checkout", "--quiet", "--force", commit)
+        _run_in(checkout, "git", "init", "--quiet")
+        _run_in(checkout, "git", "fetch", "--quiet", origin, commit)
+        _run_in(checkout, "git", "checkout", "--quiet", "--force", commit)
     print(f"Using commit {commit}, in {checkout}", file=sys.stderr)
-    _do(checkout, "env", f"PYTHON={sys.executable}", "scripts/setup", _extras(checkout, packages))
+    _run_in(
+        checkout, "env", f"PYTHON={sys.executable}", "scripts/setup", _extras(checkout, packages)
+    )
     return checkout / ".venv" / "bin" / "python"
 
 
@@ -51,7 +52,7 @@ def _extras(checkout: Path, packages: dict[str, str]) -> str:
     )
 
 
-def _do(folder: Path, *command: str) -> None:
+def _run_in(folder: Path, *command: str) -> None:
     try:
         subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
     except (OSError, subprocess.CalledProcessError) as error:

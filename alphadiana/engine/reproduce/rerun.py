@@ -13,7 +13,7 @@ import polars as pl
 from alphadiana.analysis import tables
 from alphadiana.analysis.results import Results
 from alphadiana.config import keys, secrets
-from alphadiana.config.files import Data
+from alphadiana.config.files import Data, block_at
 from alphadiana.endpoint.config import NO_KEY, hosts
 from alphadiana.errors import AlphaDianaError, ConfigError
 from alphadiana.harness.programs.base import SandboxedConfig
@@ -23,7 +23,7 @@ from alphadiana.store.run_folder import RunFolder
 from alphadiana.util.redaction import HIDDEN
 
 _COMPARED = ("execution_status", "stop_reason", "correct", "answer", "output_tokens")
-_MAX_SHOWN = 20
+_MAX_SAMPLES_SHOWN = 20
 
 
 def reproduce(original: RunFolder, python: Path, overrides: Data, options: list[str]) -> RunFolder:
@@ -73,21 +73,16 @@ def _with_secrets(manifest: Manifest, overrides: Data) -> Data:
         found[path] = os.environ.get(name, "")
     config = secrets.restore(manifest.config, found)
     for place, kind in keys.BLOCKS.items():
-        block, key = (
-            keys.block_at(config, place),
-            keys.block_at(manifest.config, place).get("api_key"),
-        )
+        block, key = block_at(config, place), block_at(manifest.config, place).get("api_key")
         address, todays = block.get("api_base"), hosts(kind.from_environment("api_base"))
         if not address or "api_key" not in block:
             continue
-        if HIDDEN in str(address) or (
-            todays and block["api_key"] == kind.environment_key() and not hosts(address) <= todays
-        ):
+        is_todays = todays and block["api_key"] == kind.environment_key()
+        if HIDDEN in str(address) or (is_todays and not hosts(address) <= todays):
             block["api_key"] = ""  # the address is lost, or the variable is now another's key
         elif not key and not todays:
             block["api_key"] = NO_KEY * bool(kind.environment_key())  # it needed none
-    blank: Data = secrets.blanked(config)
-    return blank
+    return dict(secrets.blanked(config))
 
 
 def compare(original: RunFolder, again: RunFolder) -> list[str]:
@@ -102,21 +97,17 @@ def compare(original: RunFolder, again: RunFolder) -> list[str]:
     both = both.drop("message", "message_again").with_columns(matches=pl.col("differs") == "")
     tables.write_table(both, again.path / "reproduction")
 
-    lines = [""]
     before, after = _provenance(original.manifest), _provenance(again.manifest)
-    lines.append("Matches: " + ", ".join(key for key in before if before[key] == after[key]))
-    lines += [
-        f"Differs: {key}: {_difference(before[key], after[key])}"
-        for key in before
-        if before[key] != after[key]
-    ]
+    same = [key for key in before if before[key] == after[key]]
+    lines = ["", f"Matches: {', '.join(same)}"]
+    lines += [f"Differs: {k}: {_difference(before[k], after[k])}" for k in before if k not in same]
     if original.manifest.dirty:
         lines.append("The original ran with uncommitted changes, which no commit can restore.")
     if len({invocation.code for invocation in original.manifest.invocations}) > 1:
         lines.append("The original was continued by other code: see `code` in attempts.parquet.")
     differing = both.filter(~pl.col("matches"))
     lines.append(f"Samples: {len(both) - len(differing):,} match, {len(differing):,} differ")
-    for row in differing.head(_MAX_SHOWN).iter_rows(named=True):
+    for row in differing.head(_MAX_SAMPLES_SHOWN).iter_rows(named=True):
         changes = [
             f"{name} {row[name]!r} -> {row[f'{name}_again']!r}" if name in row else name
             for name in row["differs"].split()

@@ -66,17 +66,17 @@ class Letters(Reader):
             return [tags[0][1]] if len(tags) == 1 and not doubted else []
         letters: list[str] = []
         while found:
-            if _DISMISSED.match(text, found.end()) and (letters or _is_denied(text, found.end())):
+            after = found.end()
+            is_dismissed = _DISMISSED.match(text, after)
+            if is_dismissed and (letters or wording.DENIED_AFTER.match(text, after)):
                 break
             letters.append(found[found.lastindex or 0].upper())
-            if text.startswith(("?", " or no", " or neither"), found.end()):
+            if text.startswith(("?", " or no", " or neither"), after):
                 return []
             if _names_other_options(text, found):
                 break
-            end = found.end() + len(wording.claim(text[found.end() :].lstrip(".")))
-            link = _JOINED.match(text, found.end()) or _LATER_RIVAL.search(
-                text, found.end(), end + 2
-            )
+            end = after + len(wording.claim(text[after:].lstrip(".")))
+            link = _JOINED.match(text, after) or _LATER_RIVAL.search(text, after, end + 2)
             if link and link[0].isspace() and found[0].endswith(")") and text[link.end()] != "(":
                 break  # the option's text begins with a capital, as in "(C) I, II and III"
             found = _LETTER.match(text, link.end()) if link else None
@@ -104,11 +104,8 @@ class Letters(Reader):
         if opens_with_it and not wording.UNSETTLED.search(" ".join(plain[:2])):
             return self.stated(plain[0]) if not wording.CORRECTS.search(" ".join(plain)) else []
         if options == [last] and plain[-2:-1] and plain[-2].endswith(":"):
-            return (
-                []
-                if wording.UNSETTLED.search(plain[-2]) or "option" in plain[-2]
-                else self.stated(last)
-            )
+            is_open = wording.UNSETTLED.search(plain[-2]) or "option" in plain[-2]
+            return [] if is_open else self.stated(last)
         leads = list(_CONCLUDED.finditer(last))
         if leads and not re.search(r"(?i)\bif\b", last):
             return self.stated(last[leads[-1].end() :])
@@ -122,10 +119,6 @@ def _names_other_options(text: str, letter: re.Match[str]) -> bool:
     return is_label and bool(
         re.fullmatch(r" (?:[Bb]oth |Either )?(?:\(?[A-Z]\)?,? )+(?:and|or) \(?[A-Z]\)?\.?", rest)
     )
-
-
-def _is_denied(text: str, position: int) -> bool:
-    return bool(wording.DENIED_AFTER.match(text, position))
 
 
 def _undecorated(text: str) -> str:

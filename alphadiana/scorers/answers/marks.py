@@ -4,11 +4,12 @@ import re
 from collections import deque
 from typing import NamedTuple
 
-_MAX_BOX = 20_000
-_MAX_STATEMENT = 1000
+_MAX_BOX_CHARS = 20_000
+_MAX_STATEMENT_CHARS = 1000
 _MAX_MARKS = 64
 
 _BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?![a-zA-Z])\s*")
+_OPENS_WITH_BOX = re.compile(r"\W*?(?:\w ?= ?)?\\(?:boxed|fbox)")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _UNBRACED = re.compile(r"(?:[^\s$\\]|\\[^\s)\]])*")
 _STATEMENT = re.compile(
@@ -45,14 +46,12 @@ class Mark(NamedTuple):
 
     @property
     def introduces_box(self) -> bool:
-        return not self.boxed and bool(
-            re.match(r"\W*?(?:\w ?= ?)?\\(?:boxed|fbox)", self.text or "")
-        )
+        return not self.boxed and bool(_OPENS_WITH_BOX.match(self.text or ""))
 
 
 def closing_brace(text: str, opening: int) -> int | None:
     depth = 0
-    for brace in _BRACE.finditer(text, opening, opening + _MAX_BOX):
+    for brace in _BRACE.finditer(text, opening, opening + _MAX_BOX_CHARS):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if not depth:
             return brace.start()
@@ -85,18 +84,18 @@ def _box(message: str, found: re.Match[str]) -> Mark:
 def _statement(message: str, found: re.Match[str]) -> Mark:
     begin = _end_of(_FILLER, message, found.end())
     if found[0].lower() == "<answer>":
-        end = message.find("</answer>", begin, begin + _MAX_STATEMENT)
+        end = message.find("</answer>", begin, begin + _MAX_STATEMENT_CHARS)
         if end >= 0:
             return Mark(*found.span(), message[begin:end].strip(), False)
-    if '"' in found[0] and (field := _QUOTED.match(message, begin, begin + _MAX_STATEMENT)):
+    if '"' in found[0] and (field := _QUOTED.match(message, begin, begin + _MAX_STATEMENT_CHARS)):
         text = (field[1] or field[0]).replace("\\\\", "\\")
         return Mark(*found.span(), text, False, field.end() == len(message))
     end = _end_of(_DISPLAY, message, begin)
-    text = re.sub(r"\s*\n[-*•] ", ", ", message[begin:end][:_MAX_STATEMENT])
+    text = re.sub(r"\s*\n[-*•] ", ", ", message[begin:end][:_MAX_STATEMENT_CHARS])
     complete = end < len(message) or re.search(r"[.!] |\D[.!]$|\S\*\*$", text)
     return Mark(*found.span(), " ".join(text.split()), False, not complete)
 
 
 def _end_of(pattern: re.Pattern[str], message: str, start: int) -> int:
-    found = pattern.match(message, start, start + _MAX_BOX)
+    found = pattern.match(message, start, start + _MAX_BOX_CHARS)
     return found.end() if found else start

@@ -1,6 +1,7 @@
 """Reading mathematics out of a sentence."""
 
 import re
+from itertools import accumulate
 from typing import NamedTuple
 
 from alphadiana.scorers.answers import wording
@@ -38,6 +39,11 @@ _CIRCUMSTANCE = re.compile(
 _COURTESY = re.compile(
     r"(?i)hope|let me know|feel free|anything else|^\W*(?:done|q\.?e\.?d)|^confidence"
 )
+_BARE_ANSWER = re.compile(r"(?i)\W*([a-z]{1,2}|infinity|(?:no|all) (?:real )?[a-z]+s?)\W*")
+_REMARK = re.compile(
+    r"(?i)(?:consistent|valid|correct|unique|also|an? (?:\w+ )?integer|less|greater)\b"
+)
+_CUT_OFF = re.compile(r"(?i)(?:[-+*/=,:(…]|\.\.|\b(?:and|the|of|to|is|then|we|by|with))\s*$")
 _SOUNDS_FINAL = re.compile(
     r"[.!。][*$\"]*$|\*\*|\$$|(?:\b(?:is|are|equals|leaves)|[:=]) ?\S+(?: \w+)?$"
 )
@@ -67,31 +73,20 @@ class Quantities(Reader):
             return [str(number)]
         spans = _spans(claim)
         if not spans:
-            bare = re.fullmatch(
-                r"(?i)\W*([a-z]{1,2}|infinity|(?:no|all) (?:real )?[a-z]+s?)\W*", claim
-            )
+            bare = _BARE_ANSWER.fullmatch(claim)
             return [bare[1]] if bare and (len(bare[1]) > 2 or not is_word(bare[1])) else []
         rival = re.match(r"\s*\(or (.+)\)", text[len(claim) :])
         rivals = self.beside(rival[1]) if rival else []
         if not re.search(r"\w", spans[0].before):
             return _with_rivals(spans, 0) + rivals
-        if re.match(
-            r"(?i)(?:consistent|valid|correct|unique|also|an? (?:\w+ )?integer|less|greater)\b",
-            claim,
-        ):
-            return []
-        return _pick(spans) + rivals
+        return [] if _REMARK.match(claim) else _pick(spans) + rivals
 
     def beside(self, text: str) -> list[str]:
         spans = _spans(wording.claim(text))
+        if not spans or re.search(r"\w", spans[0].before):
+            return []
         # "1.5 hours, or 90 minutes" and "or about 0.33" say the same thing in another way.
-        if (
-            spans
-            and not re.search(r"\w", spans[0].before)
-            and not re.search(r"[a-z]{3}$", spans[0].value)
-        ):
-            return [] if re.match(r"\\approx|≈", spans[0].value) else [spans[0].value]
-        return []
+        return [] if re.search(r"[a-z]{3}$|^(?:\\approx|≈)", spans[0].value) else [spans[0].value]
 
     def concluded(self, sentences: list[str]) -> list[str]:
         while len(sentences) > 1 and _COURTESY.search(sentences[-1]):
@@ -103,17 +98,11 @@ class Quantities(Reader):
         # A negation in a condition, or after a result ("80 - 54 = 26 did not go"), denies nothing.
         worked_out = re.search(r"\d ?= ?\$?-?\d", conclusion)
         main = re.sub(r"(?i)^if [^,]*,|\b(?:that|who) (?:\w+ not|\w+n't)\b", "", conclusion)
-        main = (
-            re.sub(r"(?<=\d )(?:[a-z]+ )?(?:did|do|are|were) not\b", "", main)
-            if worked_out
-            else main
-        )
-        if last.endswith("?") or wording.UNSETTLED.search(main):
+        if worked_out:
+            main = re.sub(r"(?<=\d )(?:[a-z]+ )?(?:did|do|are|were) not\b", "", main)
+        is_cut_off = _CUT_OFF.search(last.rstrip("*"))
+        if is_cut_off or last.endswith("?") or wording.UNSETTLED.search(main):
             return []
-        if re.search(
-            r"(?i)(?:[-+*/=,:(…]|\.\.|\b(?:and|the|of|to|is|then|we|by|with))\s*$", last.rstrip("*")
-        ):
-            return []  # it stops in mid-sentence
         spans = [] if "=" in conclusion else _spans(wording.claim(conclusion))
         spans = spans or _spans(conclusion)
         bare = len(spans) == 1 and not re.search(r"[a-z]", spans[0].before)
@@ -127,9 +116,8 @@ def _pick(spans: list[Span]) -> list[str]:
     """The one in bold, else the last result of a sum, else the last that is more than a
     circumstance ("in 3 days")."""
     places = range(len(spans))
-    bold = [
-        i for i in places if "".join(s.before + s.value for s in spans[: i + 1]).count("\0") % 2
-    ]
+    marks = accumulate(span.before.count("\0") for span in spans)
+    bold = [i for i, count in enumerate(marks) if count % 2]
     main = [i for i in places if not _CIRCUMSTANCE.search(re.sub(r"total of", "", spans[i].before))]
     results = [i for i in places if re.search(r"(?:^|[\d)%] ?)= ?\S", spans[i].value)]
     results = [
@@ -160,16 +148,15 @@ def _spans(sentence: str) -> list[Span]:
     text = re.sub(r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(])", "\0", text)  # bold, not a power
     words = [token for token in _TOKEN.finditer(text) if _is_prose(token, text)]
     starts, ends = [0, *(w.end() for w in words)], [*(w.start() for w in words), len(text)]
-    places = []
+    limits = [0]  # then where each value begins and ends
     for start, end, word in zip(starts, ends, [*words, None], strict=True):
         piece = text[start:end].replace("\0", " ")
         if _HAS_VALUE.search(piece) and (trimmed := _TRIMMED.fullmatch(piece)) and trimmed[1]:
             touches = word and not piece[trimmed.end(1) :].strip("$ \\)")
             keep = word and touches and word[0].lower() in MEANINGFUL_WORDS
-            places.append(
-                (start + trimmed.start(1), word.end() if word and keep else start + trimmed.end(1))
-            )
-    limits = [0, *(edge for place in places for edge in place), len(text)]
+            limits.append(start + trimmed.start(1))
+            limits.append(word.end() if word and keep else start + trimmed.end(1))
+    limits.append(len(text))
     return [
         Span(
             _words_only(text[limits[i - 1] : limits[i]]),

@@ -69,9 +69,8 @@ class Words(Reader):
         if self._whole and same_text(self._whole, " ".join(sentences)):
             return [" ".join(sentences)]
         opening, rest = sentences[0].lstrip("*_"), " ".join(sentences[1:])
-        if (short := _YES_OR_NO.match(opening)) and not re.search(
-            r"(?i)\b(?:yes|no|but|wait)\b", rest
-        ):
+        short = _YES_OR_NO.match(opening)
+        if short and not re.search(r"(?i)\b(?:yes|no|but|wait)\b", rest):
             return [short[1]]
         if last.endswith("?") or wording.HEDGES.search(last):
             return []

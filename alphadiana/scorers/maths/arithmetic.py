@@ -7,7 +7,7 @@ from fractions import Fraction
 
 MAX_BITS = 200_000
 MAX_FACTORIAL = 15_000
-_DEEPEST = 40
+_MAX_LEVELS = 40
 _TOKEN = re.compile(
     r"(?<![\^_\d])(\d+) ?\\frac\{ ?(\d+) ?\}\{ ?(\d+) ?\}(?!\^)|(\d+\.\d*)\\overline\{(\d+)\}"
     r"|(\d+(?:\.\d+)?)|\\[a-zA-Z]+|!!|\S"
@@ -22,7 +22,7 @@ def rational(text: str) -> Fraction | None:
     """The value of tidied LaTeX, if it is plain arithmetic of a size that can be worked out."""
     if text.isdecimal() and len(text) < 100:
         return Fraction(int(text))
-    parser = _Parser(text)
+    parser = _RationalParser(text)
     try:
         value = parser.sum()
     except (_NotRational, ZeroDivisionError):
@@ -60,7 +60,7 @@ def _bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
-class _Parser:
+class _RationalParser:
     def __init__(self, text: str) -> None:
         self.tokens = [_token(found) for found in _TOKEN.finditer(text)][::-1]
         self._depth = 0
@@ -89,7 +89,7 @@ class _Parser:
         return -value if sign == "-" else value
 
     def _atom(self) -> Fraction:
-        if not self.tokens or self._depth > _DEEPEST:
+        if not self.tokens or self._depth > _MAX_LEVELS:
             raise _NotRational
         token = self.tokens.pop()
         if not isinstance(token, str):

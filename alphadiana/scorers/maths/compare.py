@@ -67,10 +67,10 @@ def same_maths(reference: str, answer: str, tolerance: Fraction = Fraction(0)) -
     reference = normal_form(reference)
     if len(split(reference, ",")) > 1:  # beside a list, 200,100 is two numbers
         answer = re.sub(r"^\d+(?:,\d+)+$", lambda numbers: numbers[0].replace(",", ", "), answer)
-    return _Comparison(tolerance).same(reference, normal_form(answer))
+    return _MathsComparer(tolerance).same(reference, normal_form(answer))
 
 
-class _Comparison:
+class _MathsComparer:
     def __init__(self, tolerance: Fraction) -> None:
         self._tolerance = tolerance
 
@@ -258,6 +258,5 @@ def _same_relation(expected: list[str], given: list[str]) -> bool:
         return factor is not None and (one[0] in ("=", r"\ne") or bool(factor.is_positive))
 
     first, second = facts(expected), facts(given)
-    return len(first) == len(second) and any(
-        all(map(same, first, s)) for s in (second, second[::-1])
-    )
+    orders = (second, second[::-1])
+    return len(first) == len(second) and any(all(map(same, first, order)) for order in orders)

@@ -190,9 +190,8 @@ def split(text: str, separator: str) -> list[str]:
     parts, start, depth = [], 0, 0
     for found in re.finditer(rf"(?P<cut>{separator})|\\[a-zA-Z]+|\\\\|[()\[\]{{}}]", text):
         if found["cut"] is None:
-            depth += (found[0] in ("(", "[", "{", r"\begin")) - (
-                found[0] in (")", "]", "}", r"\end")
-            )
+            depth += found[0] in ("(", "[", "{", r"\begin")
+            depth -= found[0] in (")", "]", "}", r"\end")
         elif not depth:
             parts += [text[start : found.start()], *found.groups()[1:]]
             start = found.end()

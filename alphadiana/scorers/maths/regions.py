@@ -25,14 +25,11 @@ def same_region(first: str, second: str) -> bool:
         one, other = (_pieces(_region(text, variables)) for text in (first, second))
     except (_NoRegion, TypeError, ValueError):  # SymPy cannot order the ends
         return False
-    return (
-        len(variables) <= 1
-        and len(one) == len(other)
-        and all(
-            a[2:] == b[2:] and symbolic.equal(a[0], b[0]) and symbolic.equal(a[1], b[1])
-            for a, b in zip(one, other, strict=True)
-        )
-    )
+    return len(variables) <= 1 and len(one) == len(other) and all(map(_same_piece, one, other))
+
+
+def _same_piece(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    return one[2:] == other[2:] and all(map(symbolic.equal, one[:2], other[:2]))
 
 
 def _pieces(region: Region) -> list[tuple[Any, ...]]:

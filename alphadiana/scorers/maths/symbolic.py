@@ -21,7 +21,7 @@ Expression = Any
 # It warns that it has no deadline. The process that it runs in has one.
 logging.getLogger("math_verify").setLevel(logging.ERROR)
 
-_LONGEST, _DEEPEST = 1000, 12
+_MAX_CHARS, _MAX_LEVELS = 1000, 12
 _DIGITS = 300
 _CONVERSION = ConversionConfig(interpret_as_mixed_fractions=False, lowercase_symbols=False)
 _COUNTS = (5, 2, 7, 12, 3, 4, 9, 6, 1, 8, 11, 16, 37, 10, 101)
@@ -37,7 +37,7 @@ def parse(text: str) -> Expression | None:
     depth = deepest = 0
     for bracket in re.findall(r"[(){}]", text):
         deepest = max(deepest, depth := depth + (1 if bracket in "({" else -1))
-    if len(text) > _LONGEST or deepest > _DEEPEST or re.search(r"\d \d|!!|\d_|\\dots", text):
+    if len(text) > _MAX_CHARS or deepest > _MAX_LEVELS or re.search(r"\d \d|!!|\d_|\\dots", text):
         return None
     text = re.sub(r"(\d+(?:\.\d+)?) ?°", r"(\1*\\pi/180)", text)
     text = with_plain_numbers(text).replace("*", r"\cdot ")

@@ -47,13 +47,11 @@ def split_unit(text: str, *, bare_letters: bool = False) -> tuple[str, str]:
             after_unit = rest.endswith(("°", "/")) or (words[:1] == ["/"] and rest.endswith(" "))
             after_unit = after_unit and not re.search(r"\d ?/$", rest)  # 2/x is a quotient
             known = after_unit or (bare_letters and word in "mgshL" and rest.endswith(" "))
-        if found[2] and not (
-            known or (word == "/" and words) or (is_word(word) and rest.endswith((" ", "/")))
-        ):
+        is_set_apart = is_word(word) and rest.endswith((" ", "/"))
+        if found[2] and not (known or is_set_apart or (word == "/" and words)):
             break
-        words[:0] = re.findall(
-            r"\^\{-?\d\}|[^\W\d_]+|[°%/]", f"{found[1] or word}{found[3]}".replace(".", "")
-        )
+        unit = f"{found[1] or word}{found[3]}".replace(".", "")
+        words[:0] = re.findall(r"\^\{-?\d\}|[^\W\d_]+|[°%/]", unit)
         value = rest.rstrip()
     words = [word.lower() for word in words]
     is_variable = len(words) == 1 and words[0] in ("x", "y", "z", "i", "e", "π")
@@ -77,6 +75,5 @@ def _canonical(words: list[str]) -> str:
     powers = {"square": "^{2}", "sq": "^{2}", "squared": "^{2}", "cubic": "^{3}", "cubed": "^{3}"}
     names = [_SPELLINGS[word] for word in words if word in _SPELLINGS]
     exponents = [powers.get(word, word) for word in words if word in powers or word[0] == "^"]
-    return (
-        " ".join(names + exponents).replace("mph", "mi h").replace("kph", "km h") if names else ""
-    )
+    unit = " ".join(names + exponents) if names else ""
+    return unit.replace("mph", "mi h").replace("kph", "km h")
