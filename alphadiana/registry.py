@@ -14,6 +14,8 @@ from alphadiana.util.sources import Hashes, hash_sources
 
 
 class Component:
+    """The base class of every agent, benchmark, scorer and sandbox."""
+
     name: ClassVar[str] = ""
     version: str = "1"
     Config: ClassVar[type[Settings]] = OpenSettings
@@ -27,11 +29,11 @@ class Component:
         """Raise an AlphaDianaError if this machine cannot run it. Called before a run starts."""
 
     def identity(self) -> dict[str, Any]:
-        """What, beside the settings, must stay the same for results to be comparable."""
+        """Return what, beside the settings, must stay the same for results to be comparable."""
         return {"version": self.version}
 
     def hashed_files(self) -> Hashes:
-        """The user's files whose hashes stand in `identity`, so that an edit can be named."""
+        """Return the user's files whose hashes are in `identity`, so an edit can be named."""
         return {}
 
     def teardown(self) -> Any:
@@ -42,7 +44,7 @@ C = TypeVar("C", bound=Component)
 
 
 class Registry(Generic[C]):
-    """Built-ins are `module:Class` paths, imported on first use."""
+    """Finds one kind of component by name. A `module:Class` path is imported on first use."""
 
     def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
         self.kind, self.built_in = kind, built_in
@@ -56,7 +58,7 @@ class Registry(Generic[C]):
         return self._import(entry) if isinstance(entry, str) else entry
 
     def sources(self, name: str) -> Hashes:
-        """The hashes of the user's own code behind a name. A built-in class has none."""
+        """Hash the user's own code behind a name. A built-in class has none."""
         entry, bases = self._entry(name), self.get(name).__mro__
         modules = {base.__module__ for base in bases if issubclass(base, Component)}
         modules |= {entry.partition(":")[0]} if isinstance(entry, str) else set()
@@ -73,7 +75,7 @@ class Registry(Generic[C]):
         return sorted({*self._entries, *self._installed()})
 
     def importable_name(self, name: str) -> str:
-        """A name that another process can resolve, although `register` was called only here."""
+        """Return a name that other processes can resolve, though only this one registered it."""
         entry = self._entries.get(name, name)
         return name if isinstance(entry, str) else f"{entry.__module__}:{entry.__qualname__}"
 

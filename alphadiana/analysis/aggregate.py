@@ -1,4 +1,4 @@
-"""The `aggregate` job: a run's tables, summary and report, and a study's comparisons."""
+"""The `aggregate` job writes a run's tables, summary and report, and a study's comparisons."""
 
 import html
 import logging
@@ -28,10 +28,10 @@ def aggregate(folder: RunFolder) -> None:
     tables.write_table(results.cost, folder.path / "cost")
     summary = results.summary
     found: dict[str, Any] = {"stamp": results.stamp}
-    with _survived("the analysis of trajectories", summary["notes"]):
+    with _noting_faults("the analysis of trajectories", summary["notes"]):
         found = trajectories.analyse(results)
     if (results.folder.manifest.config["analysis"] or {}).get("judge"):
-        with _survived("labelling", summary["notes"]):
+        with _noting_faults("labelling", summary["notes"]):
             _add_labels(results, found)
     write_json(folder.path / trajectories.FILE, found)
     _report(folder.path, lambda: pages.run_page(Overview.of(results, found)), summary["notes"])
@@ -57,8 +57,8 @@ def _add_labels(results: Results, found: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _survived(what: str, notes: dict[str, int]) -> Iterator[None]:
-    """A fault in an extra must not cost the user the tables. It becomes a note."""
+def _noting_faults(what: str, notes: dict[str, int]) -> Iterator[None]:
+    """Turn a fault in the block into a note, so that an extra cannot cost the user the tables."""
     try:
         yield
     except Exception as error:
@@ -72,7 +72,7 @@ def _survived(what: str, notes: dict[str, int]) -> Iterator[None]:
 def _report(folder: Path, make_page: Callable[[], Page], notes: dict[str, int]) -> None:
     """Write the report, or else the reason why it failed, so that no stale one is left."""
     text = ""
-    with _survived("the report", notes):
+    with _noting_faults("the report", notes):
         text = make_page().html()
     if not text:
         reason = html.escape(next(iter(notes)))

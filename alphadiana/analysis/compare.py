@@ -1,4 +1,4 @@
-"""Which runs meet which, and the correction for making many comparisons."""
+"""Pairs runs with their baselines, compares them, and corrects for the number of comparisons."""
 
 import os
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class Comparisons:
 
     @classmethod
     def of_runs(cls, runs: list[Overview]) -> Self:
-        """Each of the others against the first."""
+        """Compare each of the other runs with the first."""
         if len({run.run_id for run in runs}) < len({run.path for run in runs}):
             runs = [replace(run, run_id=os.path.relpath(run.path)) for run in runs]
         base, *others = runs
@@ -59,7 +59,7 @@ class Comparisons:
 
     @classmethod
     def of_study(cls, root: Path, runs: list[Overview] | None = None) -> Self:
-        """Each cell against its baseline. A pair that cannot be compared is named, and left out."""
+        """Compare each cell with its baseline. A pair that cannot be is listed in `refused`."""
         if runs is None:
             runs = [Overview.of(Results(folder)) for folder in started_runs(root)]
         cells, by_name = read_json(root / "study.json")["cells"], {r.path.name: r for r in runs}
@@ -78,7 +78,7 @@ class Comparisons:
 
     @classmethod
     def named(cls, names: Sequence[str | Path]) -> Self:
-        """One study, or a base and further runs, by id or folder."""
+        """Compare one study, or a base and further runs, given by id or folder."""
         folders = list(map(experiment_folder, names))
         if is_study(folders[0]):
             if len(folders) > 1:
@@ -88,7 +88,7 @@ class Comparisons:
 
 
 def comparisons_table(comparisons: list[Comparison]) -> pl.DataFrame:
-    """A flat row per comparison. `settings` has the keys that differ, without their values."""
+    """Make a flat row per comparison. `settings` has only the keys that differ."""
     rows = []
     for comparison in comparisons:
         row: Comparison = comparison | {"settings": " ".join(comparison["settings"])}
@@ -101,7 +101,7 @@ def comparisons_table(comparisons: list[Comparison]) -> pl.DataFrame:
 
 
 def _condition(run: Overview) -> str:
-    """The same for runs that differ in their seed alone."""
+    """Hash what a run tests, so that runs which differ only in their seed get the same hash."""
     defining = {key: value for key, value in run.experiment.items() if key != _SEED}
     scorer = {key: value for key, value in run.settings.items() if key.startswith("scorer.")}
     labels = {axis: label for axis, label in run.labels.items() if not axis.endswith("seed")}
@@ -110,7 +110,7 @@ def _condition(run: Overview) -> str:
 
 
 def _pool_replicates(pairs: list[Pair]) -> list[tuple[Side, Side]]:
-    """Where a chain takes part, all pairs of the same two conditions become one comparison."""
+    """Join the pairs of the same two conditions into one, where tasks share a memory."""
     pools: dict[object, tuple[dict[object, Overview], ...]] = {}
     for number, pair in enumerate(pairs):
         conditions = tuple(map(_condition, pair)) if any(run.is_chain for run in pair) else ()

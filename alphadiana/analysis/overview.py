@@ -1,4 +1,4 @@
-"""What reports and comparisons need of a run. A study holds one per cell, so it is kept small."""
+"""Condenses a run to what reports and comparisons need."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ _NOT_SETTINGS = ("run_id", "output_dir", "benchmark.config.problems")
 
 @dataclass(eq=False, kw_only=True)
 class Overview:
+    """A run's settings, summary and scores by task. It is small, as a study holds many."""
+
     path: Path
     run_id: str
     labels: dict[str, str]

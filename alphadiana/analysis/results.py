@@ -1,4 +1,4 @@
-"""A run as polars frames, whether it is finished, live or dead."""
+"""Reads a run as polars frames, whether it is finished, live or dead."""
 
 import logging
 import threading
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Results:
-    """What was recorded when it was opened. Open it again to see more of a live run."""
+    """A run's records as they were when it was opened. Open a live run again to see more."""
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.run_id = folder, folder.manifest.run_id
@@ -85,7 +85,7 @@ class Results:
         }
 
     def attempt(self, task_id: str, sample_id: int = 0, attempt: int = -1) -> dict[str, Any]:
-        """A row of `attempts`; by default the sample's latest."""
+        """Return a row of `attempts`; by default the sample's latest."""
         rows = self.attempts.filter(task_id=str(task_id), sample_id=sample_id)
         if not -len(rows) <= attempt < len(rows):
             raise StoreError(
@@ -94,7 +94,7 @@ class Results:
         return rows.row(attempt, named=True)
 
     def transcript(self, row: dict[str, Any]) -> Transcript:
-        """Of a row of `attempts` or `samples`. Empty if the attempt has no end record."""
+        """Read the transcript for a row of `attempts` or `samples`. Empty if it never ended."""
         if row["transcript_offset"] is None:
             return Transcript()
         blob = Blob(row["transcript_offset"], row["transcript_size"])
@@ -107,7 +107,7 @@ class Results:
     def logprobs(
         self, task_id: str, sample_id: int = 0, attempt: int = -1, *, alternatives: bool = True
     ) -> pl.DataFrame:
-        """A row per token of one attempt."""
+        """Read one attempt's logprobs, with a row per token."""
         row = self.attempt(task_id, sample_id, attempt)
         return self.logprobs_of(row, alternatives=alternatives)
 

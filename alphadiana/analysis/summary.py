@@ -1,4 +1,4 @@
-"""The counts and costs of summary.json."""
+"""Adds up the counts and costs of summary.json."""
 
 from typing import Any
 
@@ -70,7 +70,7 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
 
 
 def _errors(samples: pl.DataFrame, chosen: pl.Expr) -> dict[str, int]:
-    """Tracebacks that are alike count together, under the first of them."""
+    """Count the errors. Tracebacks that are alike count together, under the first of them."""
     errors = samples.select(pl.col("error").filter(chosen)).to_series().drop_nulls()
     first: dict[str, str] = {}
     tracebacks = errors.filter(errors.str.contains("\n", literal=True)).unique(maintain_order=True)

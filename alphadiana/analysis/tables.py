@@ -1,4 +1,4 @@
-"""The tables of a run (protocol rules 1 to 5)."""
+"""Builds a run's tables, in which every requested sample and every attempt has a row."""
 
 import itertools
 from collections.abc import Iterator
@@ -61,12 +61,12 @@ _BATCH_ROWS = 50_000
 
 
 def attempts_table(folder: RunFolder, history: History) -> pl.DataFrame:
-    """A row per attempt, in the plan's order."""
+    """Make a row per attempt, in the plan's order."""
     return pl.concat(attempt_batches(folder, history))
 
 
 def attempt_batches(folder: RunFolder, history: History) -> Iterator[pl.DataFrame]:
-    """That table in parts, of which there is at least one."""
+    """Yield the table of attempts in parts, of which there is at least one."""
     rows = (_row(attempt, number, mark) for _, number, attempt, mark in folder.in_order(history))
     graded = pl.col("correct").is_not_null()
     status = pl.when(graded).then(pl.lit("graded")).otherwise(pl.lit("ungraded"))
@@ -126,7 +126,7 @@ def _row(attempt: Attempt, number: int, fingerprint: str) -> tuple[Any, ...]:
 
 
 def samples_table(folder: RunFolder, attempts: pl.DataFrame) -> pl.DataFrame:
-    """A row per requested sample, with the columns of its latest attempt."""
+    """Make a row per requested sample, with the columns of its latest attempt."""
     tasks = folder.tasks.values()
     requested = pl.DataFrame(
         {"task_id": [t.task_id for t in tasks], "category": [t.category or None for t in tasks]},
@@ -157,7 +157,7 @@ def write_table(table: pl.DataFrame, stem: Path) -> None:
 
 
 def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
     text = pl.col(pl.String)
     formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(r"^[+-]?[\d.,/]+$")
     return table.with_columns(pl.when(formula).then("'" + text).otherwise(text).name.keep())

@@ -1,4 +1,4 @@
-"""A summary in a few lines, for a terminal."""
+"""Describes summaries in a few lines for a terminal. It needs no polars, so `status` is quick."""
 
 from typing import Any
 

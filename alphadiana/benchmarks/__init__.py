@@ -1,1 +1,1 @@
-"""Sources of tasks."""
+"""The benchmarks, which load tasks from files, folders or the Hugging Face Hub."""

@@ -1,3 +1,5 @@
+"""The class that every benchmark extends."""
+
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -18,8 +20,8 @@ class Benchmark(Component, ABC):
 
     @abstractmethod
     def load(self) -> list[Task]:
-        """The selected tasks, in the order in which they are to run."""
+        """Return the selected tasks, in the order in which they are to run."""
 
     def provenance(self) -> dict[str, Any]:
-        """For the manifest: source, revision and seed. Called after `load`."""
+        """Return the source, revision and seed for the manifest. Called after `load`."""
         return {}

@@ -1,4 +1,4 @@
-"""Turning the cells of a row into text, options and images."""
+"""Turns the cells of a row into text, options and images."""
 
 import ast
 import base64
@@ -16,7 +16,7 @@ _MAX_IMAGE_BYTES = 64 * 2**20
 
 
 class BadRow(Exception):
-    """Whoever catches it knows where the row is."""
+    """A row cannot become a task. The code that catches this adds the file and line."""
 
 
 def text(value: Any, what: str) -> str:
@@ -40,7 +40,7 @@ def category(value: Any) -> str:
 
 
 def options(value: Any) -> list[str]:
-    """A list, a list written out as text, or a mapping from letters."""
+    """Read the options from a list, a list written out as text, or a mapping from letters."""
     if isinstance(value, str):
         try:
             value = ast.literal_eval(value.strip())
@@ -54,7 +54,7 @@ def options(value: Any) -> list[str]:
 
 
 def right_option(choices: list[str], answer: str, form: str | None) -> int:
-    """The place of the option that `answer` names, by its letter, its text or its index."""
+    """Find the place of the option that `answer` names, by its letter, its text or its index."""
     letters = list(ascii_uppercase[: len(choices)])
     names = {"letter": letters, "text": choices, "index": list(map(str, range(len(choices))))}
     keys = {"letter": answer.strip("()").upper(), "text": answer, "index": answer}
@@ -78,7 +78,7 @@ def shuffled(choices: list[str], right: int, seed: int) -> tuple[list[str], int]
 
 
 def image(value: Any, name: str, folder: Path | None) -> Attachment:
-    """From bytes, a data URL or a file in `folder`. A downloaded dataset may name no file."""
+    """Read an image from bytes, a data URL or a file in `folder`, which a download lacks."""
     if isinstance(value, dict):
         value = value.get("bytes") or value.get("path")
     if isinstance(value, str) and value.startswith("data:"):

@@ -13,6 +13,8 @@ def as_list(value: Any) -> list[Any]:
 
 
 class DatasetConfig(Settings):
+    """Says where the rows are, which column holds what, and which rows to run."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     path: str = Field("", description="A JSONL, JSON, CSV, TSV or Parquet file to read instead.")

@@ -1,3 +1,5 @@
+"""The `custom` benchmark, for the user's own tasks."""
+
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +20,8 @@ _IN_PROBLEM = re.compile(r"\x08[a-z]|\frac|\t(?:ext\{|imes\b|heta\b|frac\{)")  #
 
 
 class CustomConfig(DatasetConfig):
+    """The settings of `custom`, which can also hold the tasks themselves."""
+
     problems: list[dict[str, Any]] = Field(
         [], description="The tasks themselves, each `{id, problem, answer}`."
     )
@@ -30,6 +34,8 @@ class CustomConfig(DatasetConfig):
 
 
 class Custom(Dataset):
+    """Reads tasks from the experiment file itself, or from a task file."""
+
     name = "custom"
     scorer = "numeric"
     Config = CustomConfig

@@ -22,7 +22,7 @@ LETTER = "Answer the question. End your reply with the letter of the right optio
 
 
 class Dataset(Benchmark):
-    """A subclass sets `layout`, and overrides `task` if its rows need more."""
+    """Makes a task of each row. A subclass sets `layout`, and overrides `task` if it must."""
 
     name = "huggingface"
     scorer = "math_verify"
@@ -70,7 +70,7 @@ class Dataset(Benchmark):
         return selected
 
     def sources(self) -> Iterator[tuple[str, Rows]]:
-        """Each with the words that lead up to a row's number in an error."""
+        """Yield each file's rows, with the words that lead up to a row's number in an error."""
         layout, config = self.layout, self.config
         single = Path(config.path or layout.dataset).expanduser()
         if config.path or single.is_file():
@@ -90,7 +90,7 @@ class Dataset(Benchmark):
             yield f"{path}, {unit}", read_rows(path, layout)
 
     def task(self, row: Row, columns: Columns, index: int) -> Task | None:
-        """None leaves the row out."""
+        """Turn one row into a task, or return None to leave it out."""
         problem = cells.text(row[columns.problem], "problem").strip() if columns.problem else ""
         if not problem:
             raise BadRow(f"the problem is missing or empty. {_remedy('problem', row)}")
@@ -138,7 +138,7 @@ class Dataset(Benchmark):
         )
 
     def _check_selection(self, tasks: dict[int, Task], seen_categories: set[str]) -> None:
-        """A setting that matches nothing is a slip, and would quietly change the run."""
+        """Refuse a setting that matches nothing. It is a slip that would change the run."""
         config, ids = self.config, set(self.config.task_ids)
         present = {key for columns in self._shapes.values() for key in columns.by_key}
         for name in filter(None, [*(config.image_fields or ()), config.category_field]):

@@ -1,4 +1,4 @@
-"""Folders of tasks in Harbor's format, of which Terminal-Bench 2 is one."""
+"""Loads folders of tasks in Harbor's format, such as Terminal-Bench 2."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _FROM_MACHINE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 
 class HarborConfig(Settings):
+    """Says where the task folders are, which to run, and what they may use."""
+
     tasks_dir: str = Field("", description="A folder of tasks, or the folder of one.")
     task_ids: Names = Field([], description="Only these tasks, by id or by their folder's name.")
     exclude_task_ids: Names = Field([], description="All but these.")
@@ -40,6 +42,8 @@ class HarborConfig(Settings):
 
 
 class Harbor(Benchmark):
+    """Makes a task of each folder that has a `task.toml`."""
+
     name = scorer = "harbor"
     Config = HarborConfig
     config: HarborConfig
@@ -151,7 +155,7 @@ class Harbor(Benchmark):
         )
 
     def _variables(self, table: dict[str, str], folder: Path, is_needed: bool = True) -> Variables:
-        """A task is somebody else's code, so it gets no key that the user did not offer."""
+        """Prepare a task's variables. It is somebody else's code, so gets only allowed ones."""
         variables: dict[str, str | list[str]] = dict(table)
         for name, value in table.items():
             if not (asked := _FROM_MACHINE.fullmatch(value)):
@@ -168,6 +172,8 @@ class Harbor(Benchmark):
 
 
 class TerminalBench2(Harbor):
+    """Terminal-Bench 2, read from a local copy of its task folders."""
+
     name = "terminal_bench2"
     id_prefix, folder_variable = "tb2_", "TERMINAL_BENCH2_DIR"
 

@@ -15,11 +15,14 @@ def _megabytes(size: Any) -> Any:
 
 
 class _TomlTable(BaseModel):
-    # Harbor itself passes over keys that it does not know.
+    """A table of `task.toml`. Unknown keys are passed over, as Harbor itself does."""
+
     model_config = ConfigDict(extra="ignore", defer_build=True, allow_inf_nan=False)
 
 
 class Phase(_TomlTable):
+    """The settings of one phase of a task: the agent, the verifier or the solution."""
+
     timeout_sec: PositiveFloat | None = None
     user: str | int | None = None
     network_mode: NetworkMode | None = None
@@ -27,6 +30,8 @@ class Phase(_TomlTable):
 
 
 class Verifier(Phase):
+    """The `[verifier]` table, which says how the tests run."""
+
     timeout_sec: PositiveFloat = 600
     environment_mode: Literal["shared", "separate"] | None = None
     environment: Any = None
@@ -34,6 +39,8 @@ class Verifier(Phase):
 
 
 class Healthcheck(_TomlTable):
+    """A command that succeeds once the task's container is ready."""
+
     command: str
     interval_sec: float = 5
     timeout_sec: float = 30
@@ -43,6 +50,8 @@ class Healthcheck(_TomlTable):
 
 
 class Environment(_TomlTable):
+    """The `[environment]` table, which gives the task's image and resources."""
+
     docker_image: str | None = None
     build_timeout_sec: PositiveFloat = 600
     os: str = "linux"
@@ -64,6 +73,8 @@ class Environment(_TomlTable):
 
 
 class TaskFile(_TomlTable):
+    """The whole of a `task.toml`."""
+
     metadata: dict[str, Any] = {}
     agent: Phase = Field(default_factory=Phase)
     verifier: Verifier = Field(default_factory=Verifier)

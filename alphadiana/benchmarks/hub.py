@@ -1,4 +1,4 @@
-"""Finding the files of one split of a Hugging Face dataset, on the Hub or in a folder."""
+"""Finds the files of one split of a Hugging Face dataset, on the Hub or in a folder."""
 
 import glob
 import re
@@ -22,12 +22,14 @@ _NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "co
 
 
 class Split(Struct):
+    """The local files of one split, and the commit that they were downloaded from."""
+
     files: list[str]
     commit: str = ""
 
 
 def find_split(dataset: str, subset: str, split: str, revision: str) -> Split:
-    """The first call downloads it and pins its commit. Later ones use no network."""
+    """Find a split's files. The first call downloads and pins them; later ones use no network."""
     if (folder := Path(dataset).expanduser()).is_dir():
         return Split(_data_files(folder, dataset, subset, split))
     if not re.fullmatch(r"\w[\w.-]*(?:/\w[\w.-]*)?", dataset):
@@ -76,7 +78,7 @@ def _download(dataset: str, revision: str, patterns: list[str]) -> Path:
 
 
 def _listed_patterns(folder: Path, dataset: str, subset: str, split: str) -> list[str]:
-    """From the `configs` at the head of the dataset's README, if it has any."""
+    """Read the split's file patterns from the head of the dataset's README, if it has any."""
     card = folder / "README.md"
     text = card.read_text(encoding="utf-8-sig", errors="replace") if card.exists() else ""
     head = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
@@ -132,7 +134,7 @@ def _data_files(folder: Path, dataset: str, subset: str, split: str) -> list[str
 
 
 def _by_convention(names: list[str], subset: str, split: str) -> list[str]:
-    """A split is named in the path of its files. Files that name none are the training split."""
+    """Pick the files whose path names the split. Files that name none are the training split."""
     if subset not in ("", "default"):
         names = [name for name in names if subset in name.split("/")[:-1]]
     chosen = [name for name in names if re.search(rf"(?<![a-z]){re.escape(split)}(?![a-z])", name)]

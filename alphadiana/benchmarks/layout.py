@@ -15,13 +15,13 @@ _SAME_IN_CONFIG += ["shuffle_options", "allow_repeated_options"]
 
 
 def column_key(name: str) -> str:
-    """`Problem ID` and `problem_id` are the same column."""
+    """Normalise a column's name, so that `Problem ID` and `problem_id` are the same."""
     return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """The names that one row uses. None: it has no such column."""
+    """The name of each column in one row, or None where the row has no such column."""
 
     id: str | None
     problem: str | None
@@ -35,7 +35,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Layout:
-    """Of several names for a column, the first that a row has is taken."""
+    """A benchmark's dataset, and the names that each column may have, the preferred first."""
 
     dataset: str = ""
     data_config: str = ""

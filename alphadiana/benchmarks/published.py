@@ -14,25 +14,35 @@ from alphadiana.records import Task
 
 
 class GSM8K(Dataset):
+    """Grade-school word problems with a number for an answer."""
+
     name, scorer = "gsm8k", "numeric"
     layout = Layout("openai/gsm8k", "main", id_prefix="gsm8k_", id=())
 
 
 class Math500(Dataset):
+    """Five hundred competition problems from the MATH dataset."""
+
     name, scorer = "math500", "math_verify"
     layout = Layout("HuggingFaceH4/MATH-500")
 
 
 class ImoAnswerBench(Dataset):
+    """Olympiad problems with short answers."""
+
     name, scorer = "imo_answerbench", "imo_verify"
     layout = Layout("Hwilner/imo-answerbench", split="train", answer=("short_answer", "answer"))
 
 
 class AimeConfig(DatasetConfig):
+    """The settings of `aime`, which add the year."""
+
     year: int = Field(2026, ge=2024, le=2026, description="Both papers of this year.")
 
 
 class Aime(Dataset):
+    """One year of the American Invitational Mathematics Examination."""
+
     name, scorer = "aime", "numeric"
     layout = Layout(split="train", id_prefix="aime_", id=("problem_idx", "id"))
     Config = AimeConfig
@@ -45,7 +55,7 @@ class Aime(Dataset):
 
 
 class GpqaDiamond(Dataset):
-    """Reads the ungated copy, whose questions hold their options, and the authors' columns."""
+    """Graduate science questions, from the ungated copy or in the authors' own columns."""
 
     name, scorer = "gpqa_diamond", "choice"
     layout = Layout(
@@ -66,12 +76,16 @@ class GpqaDiamond(Dataset):
 
 
 class HleConfig(DatasetConfig):
+    """The settings of `hle`, which add the kinds of question to run."""
+
     answer_types: list[Literal["multipleChoice", "exactMatch"]] = Field(
         ["multipleChoice"], min_length=1, description="With `exactMatch`, a judge grades them all."
     )
 
 
 class Hle(Dataset):
+    """Humanity's Last Exam, by default only its multiple-choice questions."""
+
     name = "hle"
     layout = Layout("cais/hle", id_prefix="hle_", id=())
     Config = HleConfig
@@ -88,6 +102,8 @@ class Hle(Dataset):
 
 
 class MmmuPro(Dataset):
+    """Multiple-choice questions about images."""
+
     name, scorer = "mmmu_pro", "choice"
     layout = Layout(
         "MMMU/MMMU_Pro",

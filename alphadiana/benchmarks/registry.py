@@ -1,3 +1,5 @@
+"""The built-in benchmarks by name."""
+
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.registry import Registry
 

@@ -1,4 +1,4 @@
-"""Reading a file of tasks as rows. Numbers stay as they were written."""
+"""Reads a file of tasks as rows. Numbers stay as they were written."""
 
 import csv
 import io
@@ -20,11 +20,11 @@ _JSON = msgspec.json.Decoder(float_hook=str)
 _DELIMITERS = ",;\t|"
 _COMMA_NUMBER = re.compile(r"-?[\d.]+,\d+ *")
 _MAX_TITLE_LINES = 20
-_MAX_CELL_CHARACTERS = 2**27
+_MAX_CELL_CHARS = 2**27
 
 
 def read_rows(path: Path, layout: Layout) -> Rows:
-    """In a table, the header is the first line that has a column of problems."""
+    """Yield a file's rows. In a table, the header is the first line with a column of problems."""
     if not (reader := _READERS.get(path.suffix.lower())):
         kinds = ", ".join(_READERS)
         raise ConfigError(f"cannot read {path}: the name of a task file ends in one of {kinds}")
@@ -80,7 +80,7 @@ def _json(path: Path, layout: Layout) -> Rows:
 
 
 def _table(path: Path, layout: Layout) -> Rows:
-    csv.field_size_limit(_MAX_CELL_CHARACTERS)
+    csv.field_size_limit(_MAX_CELL_CHARS)
     file = io.StringIO(path.read_text(encoding="utf-8-sig"))
     above, delimiter, header = _find_header(file, path, layout)
     names = [column_key(name) for name in header if name.strip()]

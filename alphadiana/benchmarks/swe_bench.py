@@ -24,6 +24,8 @@ _PATH = ["/opt/miniconda3/envs/testbed/bin"]
 
 
 class SweBenchConfig(DatasetConfig):
+    """The settings of `swe_bench`, which add hints, test specifications and network access."""
+
     refused: ClassVar = dict.fromkeys(
         ("options_field", "answer_form", "image_fields"), "these tasks are graded by tests"
     )
@@ -42,6 +44,8 @@ class SweBenchConfig(DatasetConfig):
 
 
 class SweBench(Dataset):
+    """Makes a task of each issue. The default dataset is SWE-bench Verified."""
+
     name = scorer = "swe_bench"
     sandbox = IMAGE_SANDBOX
     instruction = (

@@ -1,3 +1,5 @@
+"""`alphadiana compare` compares runs task by task."""
+
 import json
 import sys
 from argparse import ArgumentParser, Namespace

@@ -1,3 +1,5 @@
+"""`alphadiana export` writes a run's results in another format."""
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""`alphadiana init` writes a commented experiment file and its JSON Schema."""
+
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`alphadiana install` sets up a harness or a sandbox in the cache folder."""
+
 import argparse
 
 from alphadiana.errors import SetupError

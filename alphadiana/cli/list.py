@@ -1,3 +1,5 @@
+"""`alphadiana list` prints the names of the agents, benchmarks, scorers and sandboxes."""
+
 from argparse import ArgumentParser, Namespace
 
 KINDS = ("agents", "benchmarks", "scorers", "sandboxes")

@@ -1,3 +1,5 @@
+"""`alphadiana reproduce` runs a stored experiment again and compares the results."""
+
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

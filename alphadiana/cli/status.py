@@ -1,3 +1,5 @@
+"""`alphadiana status` shows how far a run is."""
+
 import json
 from argparse import ArgumentParser, Namespace
 from typing import Any

@@ -1,3 +1,5 @@
+"""`alphadiana view` serves the local dashboard."""
+
 import gc
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

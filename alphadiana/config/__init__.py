@@ -1,1 +1,1 @@
-"""From an experiment file to checked settings and loaded tasks."""
+"""Turns an experiment file into checked settings and loaded tasks."""

@@ -1,5 +1,4 @@
-"""How an experiment differs from the one that a run recorded, and what a user may declare to be
-harmless."""
+"""Finds how an experiment differs from what a run recorded, and which changes may be accepted."""
 
 import json
 import re
@@ -24,12 +23,14 @@ _HASH = re.compile(r"[0-9a-f]{64}|\d+ bytes")
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between the experiment and what its run recorded."""
+
     description: str
     waiver: str = ""  # the entry of `harmless_changes` that accepts it, where one can
 
 
 def waiver(kind: str, name: str, before: Any, now: Any) -> str:
-    """Text that fits this one change, and needs no quotes in YAML."""
+    """Make the `harmless_changes` entry that accepts only this change and needs no quotes."""
     plain = re.sub(r"[^\w./-]", "_", name)
     return f"{kind}:{plain}@{digest([before, now])[:8]}"
 
@@ -60,7 +61,7 @@ def shared_edits(kind: str, before: Hashes, now: Hashes) -> list[Change]:
 
 
 def setting_changes(manifest: Manifest, resolved: "Resolved") -> list[Change]:
-    """What differs in the settings and files that define the experiment."""
+    """List what differs in the settings and files that define the experiment."""
     before, now = manifest.experiment, resolved.experiment()
     shown, masked = secrets.separate(now)[0], manifest.sha256.masked
     # A setting that a later release added is no change while it has its default.
@@ -80,7 +81,7 @@ def setting_changes(manifest: Manifest, resolved: "Resolved") -> list[Change]:
 
 
 def value_changes(key: str, before: Any, now: Any, files: Hashes) -> Iterator[Change]:
-    """Edits of `files`, if two values differ only in their hashes, else the change of the value."""
+    """Describe a changed value, or if only its hashes differ, the `files` that were edited."""
     old, new = json.dumps(before), json.dumps(now)
     names = {fingerprint: name for name, fingerprint in files.items()}
     pairs = [(a, b) for a, b in zip(_HASH.findall(old), _HASH.findall(new), strict=False) if a != b]
@@ -93,7 +94,7 @@ def value_changes(key: str, before: Any, now: Any, files: Hashes) -> Iterator[Ch
 
 
 def scorer_edits(manifest: Manifest, resolved: "Resolved") -> list[Change]:
-    """These are never refused. Unless they are accepted, the run is graded again."""
+    """List the edits of the scorer's code. Unless they are accepted, the run is graded again."""
     if _adopts(manifest, "scorer", resolved):
         return []
     return edits("scorer", recorded_sources(manifest, "scorer"), resolved.sources["scorer"])
@@ -104,7 +105,7 @@ def recorded_sources(manifest: Manifest, kind: str) -> Hashes:
 
 
 def _adopts(manifest: Manifest, kind: str, resolved: "Resolved") -> bool:
-    """A run from before sources were recorded takes today's for its own."""
+    """Tell whether the run is too old to have recorded its sources, and so takes today's."""
     earlier, block = manifest.config[kind], getattr(resolved.config, kind)
     same = bool(earlier and block) and earlier["name"] == block.name
     return same and manifest.invocations[-1].source_files is None

@@ -1,4 +1,4 @@
-"""An experiment: one run, or the runs of a study."""
+"""Loads an experiment, which is one run or a study of several, and finds its results folder."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -30,6 +30,8 @@ class Run:
 
 @dataclass(kw_only=True)
 class Experiment:
+    """All the runs that an experiment file describes, with what to tell the user about them."""
+
     root: Path
     runs: list[Run]
     is_study: bool
@@ -47,7 +49,7 @@ class Experiment:
 def load_experiment(
     paths: Iterable[Path], overrides: Data | None = None, *, with_tasks: bool = True
 ) -> Experiment:
-    """Later files, then the overrides, are laid over the first."""
+    """Read and check an experiment. Later files, then the overrides, are laid over the first."""
     sources = list(paths)
     data: Data = {}
     for layer in (*map(files.read_file, sources), overrides or {}):
@@ -125,7 +127,7 @@ def _regrading_note(run: Run) -> str:
 
 
 def _default_name(output_dir: Path, runs: list[Resolved], is_study: bool, notes: list[str]) -> str:
-    """That of an unnamed experiment which this one extends, wherever the new parts were put."""
+    """Name an experiment that has no `run_id`, after an earlier one if it extends that."""
     prefix = "study-" if is_study else runs[0].execution_fingerprint[:6]
     own = prefix + runs[0].first_task_digest()[:6]
     if (output_dir / own).exists():
@@ -156,7 +158,7 @@ def _unnamed(output_dir: Path, pattern: str) -> Iterator[tuple[str, RunFolder]]:
 
 
 def _may_be(run: Resolved, earlier: RunFolder) -> bool:
-    """A quick test that rules out most runs."""
+    """Rule out most earlier runs quickly, by their fingerprint."""
     recorded = earlier.manifest.fingerprints.execution
     return recorded == run.execution_fingerprint or bool(run.hashed_files)
 
@@ -175,7 +177,7 @@ def _has_tasks(run: Resolved, earlier: RunFolder) -> bool:
 
 
 def _keep_earlier_folders(root: Path, runs: list[Run]) -> None:
-    """A new axis renames every cell. One that was run under its old name keeps that folder."""
+    """Point each cell to the folder that it already has, since a new axis renames them all."""
     taken = {run.folder.path.name for run in runs}
     for name, earlier in read_json(root / "study.json")["cells"].items():
         folder = RunFolder(root / name)

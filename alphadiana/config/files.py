@@ -1,4 +1,4 @@
-"""An experiment file as plain data: its YAML, the paths beside it, and overrides."""
+"""Reads experiment files and `-o` overrides as plain data, and finds the paths that they name."""
 
 import os
 import re
@@ -39,7 +39,7 @@ _SCALARS = yaml.SafeLoader("")
 
 
 def read_file(path: Path) -> Data:
-    """`-` is standard input."""
+    """Read an experiment file. `-` is standard input."""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
             source = file.read(MAX_FILE_BYTES + 1)
@@ -75,7 +75,7 @@ def parse(source: str | bytes, where: str, *, as_text: bool = False) -> Any:
 
 
 def _check_depth(source: str | bytes, where: str) -> None:
-    """The composer recurses in C, and would crash."""
+    """Refuse deep nesting, on which PyYAML's composer would crash, as it recurses in C."""
     depth = 0
     for event in yaml.parse(source, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
@@ -85,6 +85,8 @@ def _check_depth(source: str | bytes, where: str) -> None:
 
 
 class _ValueBuilder:
+    """Turns YAML nodes into plain values. Unlike PyYAML, it can keep 073 as it was typed."""
+
     def __init__(self, where: str) -> None:
         self._where, self._values = where, 0
 
@@ -146,7 +148,7 @@ def block_at(data: Any, place: str) -> Data:
 
 
 def locate(data: Data, folders: list[Path]) -> Data:
-    """A relative path that is not in the working directory may lie beside the experiment file."""
+    """Look beside the experiment file for relative paths that the working directory lacks."""
     for key in _PATHS:
         place, _, name = key.rpartition(".")
         value = block_at(data, place).get(name)
@@ -182,7 +184,7 @@ def parse_overrides(overrides: Iterable[str]) -> Data:
 
 
 def nest(dotted: Mapping[str, Any]) -> Data:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    """Turn `{"a.b": 1}` into `{"a": {"b": 1}}`."""
     data: Data = {}
     for key, value in dotted.items():
         for part in reversed(key.split(".")):

@@ -1,4 +1,4 @@
-"""Which address gets which key, where one part of an experiment changes another's address.
+"""Decides which address gets which API key, when one part of an experiment changes an address.
 
 A key is for the address beside it. `ModelConfig` says what the one in the environment is for.
 """
@@ -25,7 +25,7 @@ _OWN_KEY = ("agent.config", "analysis.judge")  # a scorer only borrows the agent
 
 
 def overlay(data: Data, changes: Data) -> Data:
-    """`merge`, except that a key stays behind when `changes` names another address and no key."""
+    """Merge `changes` into `data`. If they name another address and no key, drop the old key."""
     merged = merge(data, changes)
     for place, kind in BLOCKS.items():
         earlier, changed, block = (block_at(each, place) for each in (data, changes, merged))
@@ -41,8 +41,7 @@ def overlay(data: Data, changes: Data) -> Data:
 
 
 def unshared(cells: list[Data]) -> list[Data]:
-    """Keep the environment's key from cells that name different addresses and no key: nothing
-    says which of them it is for."""
+    """Keep the environment's key from cells of several addresses, as it may be for any one."""
     for place in _OWN_KEY:
         kind = BLOCKS[place]
         if kind.from_environment("api_base") or not kind.environment_key():
@@ -56,7 +55,7 @@ def unshared(cells: list[Data]) -> list[Data]:
 
 
 def judges_key(judge: ModelConfig, agent: ModelConfig) -> str:
-    """The environment's key, if a scorer that has none asks an address which that key is for."""
+    """Return the environment's key for a scorer that has none, if it is meant for its address."""
     key = judge.environment_key()
     allowed = hosts(judge.from_environment("api_base"))
     if agent.api_key == key:
@@ -65,7 +64,7 @@ def judges_key(judge: ModelConfig, agent: ModelConfig) -> str:
 
 
 def withheld(data: Data, models: Mapping[str, object]) -> Iterator[str]:
-    """Tell the user of each address that gets no key although there is one."""
+    """Yield a note for each address that gets no key although there is one."""
     for place, model in models.items():
         if not isinstance(model, ModelConfig) or model.api_key or not model.addresses:
             continue
@@ -78,7 +77,7 @@ def withheld(data: Data, models: Mapping[str, object]) -> Iterator[str]:
 
 
 def named_variables(names: Iterable[str]) -> dict[str, str]:
-    """These variables, and those that keys fall back to."""
+    """Read these environment variables, and those that API keys fall back to."""
     names = {*names, *(kind.fallback_variables["api_key"] for kind in BLOCKS.values())}
     return {name: os.environ[name] for name in names if name in os.environ}
 

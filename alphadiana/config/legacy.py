@@ -1,5 +1,5 @@
-"""Files written for the original AlphaDiana, in our terms. These are the keys that move
-between blocks; `original_keys.py` lists the others."""
+"""Translates files written for the original AlphaDiana. It handles the keys that move between
+blocks; `original_keys.py` lists the others."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _MEMORY_KEYS = ("memory_scope", "persistent_memory", "memory_enabled", "memory_f
 
 
 def spell_out(data: Data) -> Data:
-    """One spelling for each block, so that overrides can use either."""
+    """Expand shorthands and old names of blocks, so that overrides can use any spelling."""
     data = dict(data)
     for old, new in _BLOCKS.items():
         if old in data and new in data:
@@ -35,8 +35,8 @@ def spell_out(data: Data) -> Data:
 
 
 def adopt_filter(data: Data, ignored: list[str]) -> Data:
-    """The original's Minimal condition is only the address of a filter that the user starts. This
-    comes before variables are expanded: with that one unset, the run would have all its tools."""
+    """Replace the address of the original's tool filter by the built-in filter. Call it before
+    variables are expanded: with that one unset, the run would have all its tools."""
     config = block_at(data, "agent.config")
     keys = [key for key, value in config.items() if "TOOL_FILTER_BASE_URL" in str(value)]
     if not keys:

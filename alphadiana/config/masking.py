@@ -1,4 +1,4 @@
-"""Taking secrets out of settings, so that neither a run's identity nor its prompts depend on
+"""Takes secrets out of settings, so that neither a run's identity nor its prompts depend on
 variables that the experiment has nothing to do with.
 
 `secrets.separate` hides the value of every variable that is named like a key, and `SORT_KEY` is.
@@ -20,7 +20,7 @@ def mask(value: Any, own: Any) -> Any:
 
 
 def for_storage(value: Any, own: Any) -> tuple[Any, secrets.Secrets]:
-    """As `secrets.separate`, but what the model is asked loses only the experiment's secrets."""
+    """Split as `secrets.separate` does, but hide only the experiment's own secrets in prompts."""
     public, hidden = secrets.separate(value, keys_from=own)
     kept = {path: text for path, text in hidden.items() if _is_asked(path)}
     kept = mask(kept, own) | {path: text for path, text in hidden.items() if text == NO_KEY}

@@ -1,4 +1,4 @@
-"""A `matrix:` block, expanded into the cells of a study."""
+"""Expands a `matrix:` block into the cells of a study."""
 
 import itertools
 import math
@@ -34,6 +34,8 @@ Labels = dict[str, str]
 
 @dataclass
 class Cell:
+    """One combination of a matrix's labels, with the settings that it runs with."""
+
     name: str
     labels: Labels
     data: Data
@@ -77,7 +79,7 @@ def expand_matrix(base: Data, matrix: Any) -> list[Cell]:
 
 
 def _assign_baselines(cells: dict[str, Cell], named: Any, axes: dict[str, dict[str, Data]]) -> None:
-    """Each cell meets the one that has the baseline's labels and otherwise its own."""
+    """Give each cell its baseline: the cell with the baseline's labels, and otherwise its own."""
     if named is None:
         varied = [axis for axis in axes if axis != "benchmarks" and len(axes[axis]) > 1]
         varied = [axis for axis in varied if not axis.endswith("seed")] or varied  # replicates
@@ -101,7 +103,7 @@ def _axis_name(key: str) -> str:
 
 
 def _entries(axis: str, entries: Any) -> dict[str, Data]:
-    """Each label of an axis, with what it changes in the experiment."""
+    """Map each label of an axis to what it changes in the experiment."""
     if isinstance(entries, list):
         labels = [_label(axis, entry) for entry in entries]
         if len(set(labels)) < len(labels):

@@ -1,4 +1,4 @@
-"""The JSON Schema and docs/config.md, both made from the settings classes.
+"""Generates the JSON Schema and docs/config.md from the settings classes.
 
 `python -m alphadiana.config.reference > docs/config.md` rewrites the page.
 """
@@ -73,7 +73,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def _allow_variables(field: dict[str, Any]) -> None:
-    """`${N}` may stand for a number, and a number for a word of a command."""
+    """Let `${N}` stand for a number in the schema, and a number for a word of a command."""
     for form in (field, *field.get("anyOf", [])):
         if form.get("items") == {"type": "string"}:
             form["items"] = {"type": ["string", "number"]}

@@ -1,4 +1,4 @@
-"""From one run's keys to its components and tasks, with every check that needs no model."""
+"""Builds one run's components and tasks from its keys, with every check that needs no model."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ _FROM_ENVIRONMENT = ("model", "api_base", "api_key")
 
 @dataclass
 class Loading:
-    """What the cells of an experiment share while they are resolved."""
+    """What the cells of an experiment share while they are resolved, so that it is loaded once."""
 
     with_tasks: bool
     ignored: list[str]  # keys that have no effect
@@ -46,8 +46,8 @@ class Loading:
 
 @dataclass(kw_only=True)
 class Resolved:
-    """`config` still holds its secrets, and has every default filled in but the agent's `timeout`,
-    which gives way to a task's own unless it was given."""
+    """One run's checked settings, components and tasks. `config` still holds its secrets, and has
+    every default filled in but the agent's `timeout`, which gives way to a task's own."""
 
     config: RunConfig
     agent: Agent
@@ -66,7 +66,7 @@ class Resolved:
 
     @property
     def own_secrets(self) -> list[Any]:
-        """Where the experiment's secrets are, as opposed to those of other programs."""
+        """The settings and variables that hold this experiment's secrets, and no others."""
         return [self.config.agent.config, self.variables]
 
     @property
@@ -74,7 +74,7 @@ class Resolved:
         return len(self.tasks) * self.config.num_samples
 
     def experiment(self, *, with_defaults: bool = True) -> dict[str, Any]:
-        """What rule 8 does not let change, beside the tasks, by the key that a user would edit."""
+        """Return the settings that may not change when a run is resumed, by their keys."""
         return self._experiments[with_defaults]
 
     @cached_property
@@ -83,7 +83,7 @@ class Resolved:
 
     @cached_property
     def _experiments(self) -> dict[bool, dict[str, Any]]:
-        """Worked out once, so that what is recorded is what was compared."""
+        """Both forms of `experiment`, made once so that what is recorded is what was compared."""
         return {with_defaults: self._describe(with_defaults) for with_defaults in (True, False)}
 
     def _describe(self, with_defaults: bool) -> dict[str, Any]:
@@ -106,15 +106,15 @@ class Resolved:
                 if files := self.sources[block]:
                     fixed[f"{block}.class"] = type(component).__qualname__
                     fixed[f"{block}.source_files"] = files
-        if self._timeout_wins_unseen:
+        if self._default_timeout_was_given:
             fixed["agent.config.timeout_replaces_the_tasks_own"] = True
         if config.agent.version and "version" not in self.agent.Config.model_fields:
             fixed["agent.version_label"] = config.agent.version
         return dict(masking.mask(fixed, self.own_secrets))
 
     @cached_property
-    def _timeout_wins_unseen(self) -> bool:
-        """A given `timeout` that equals the default differs from it where tasks have their own."""
+    def _default_timeout_was_given(self) -> bool:
+        """Whether a given `timeout` equals the default, yet replaces a task's own."""
         return (
             "timeout" in self.config.agent.config
             and "timeout" not in self.model.fixed(with_defaults=False)
@@ -135,7 +135,7 @@ class Resolved:
         return running.hexdigest()
 
     def first_task_digest(self, *, with_sources: bool = True) -> str:
-        """Tells apart the task sets, and the sources, that were run with these settings."""
+        """Hash the settings, sources and first task, to name a run that has no `run_id`."""
         parts = [self.execution_fingerprint, *map(task_text, self.tasks[:1])]
         sources = {key: value for key, value in self.experiment().items() if key in SOURCE_KEYS}
         return digest([*parts, sources] if sources and with_sources else parts)
@@ -144,7 +144,7 @@ class Resolved:
 def scorer_fingerprint(
     block: ComponentConfig, scorer: Scorer, source: str | None = None, variables: Any = None
 ) -> str:
-    """`source` stands for the scorer's own code. Default: that code as it is now."""
+    """Hash all that decides a grade. `source` stands for the scorer's code; default: today's."""
     settings = scorer.Config.parse(block.config).fixed(with_defaults=False)
     source = source_digest(ScorerRegistry.sources(block.name)) if source is None else source
     parts = [block.name, masking.mask(settings, variables), scorer.identity()]
@@ -156,7 +156,7 @@ def source_digest(files: Hashes) -> str:
 
 
 def task_text(task: Task) -> tuple[Any, ...]:
-    """All of a task that the agent can meet."""
+    """Return every part of a task that the agent can meet."""
     attachments = [(a.name, a.sha256) for a in task.attachments]
     return task.task_id, task.problem, attachments, task.environment or None
 
@@ -264,7 +264,7 @@ def _as_judge(judge: ModelConfig, given: Data, agent: ModelConfig) -> ModelConfi
 
 
 def _choose_server(config: RunConfig) -> RunConfig:
-    """An `api_base` in the file wins over `serve`, and `serve` over OPENAI_BASE_URL."""
+    """Choose the server: the file's `api_base`, else `serve`, else OPENAI_BASE_URL."""
     values = config.agent.config
     if not config.serve or not is_unset(values.get("api_base")):
         return config.model_copy(update={"serve": None})

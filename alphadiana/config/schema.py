@@ -22,6 +22,8 @@ MAX_JOBS = 10_000
 
 
 class ComponentConfig(Settings):
+    """Names an agent, benchmark, scorer or sandbox, and holds its settings."""
+
     name: str = Field(description="A name from `alphadiana list`, or `module:Class`.")
     config: dict[str, Any] = Field({}, description="Its settings.")
 
@@ -32,10 +34,14 @@ class ComponentConfig(Settings):
 
 
 class AgentConfig(ComponentConfig):
+    """The `agent:` block, which names the harness and the model that it calls."""
+
     version: str | None = Field(None, description="The harness version that you expect.")
 
 
 class Memory(Settings):
+    """The `memory:` block, which says what an agent keeps from one attempt to the next."""
+
     policy: Literal["isolated", "within_task", "cross_task", "frozen"] = Field(
         "isolated", description="What carries over between attempts."
     )
@@ -55,6 +61,8 @@ class Memory(Settings):
 
 
 class Serve(Settings):
+    """The `serve:` block, which says how a job starts its own model server."""
+
     command: list[str] | None = Field(
         None,
         min_length=1,
@@ -74,6 +82,8 @@ class Serve(Settings):
 
 
 class Cluster(Settings):
+    """The `cluster:` block, which says what each SLURM job asks for."""
+
     partition: str | None = Field(None, description="Default: the cluster's own.")
     account: str | None = Field(None, description="Default: your own.")
     qos: str | None = Field(None, description="Quality of service.")
@@ -89,6 +99,8 @@ class Cluster(Settings):
 
 
 class Prices(Settings):
+    """The `prices:` block, which turns tokens into money."""
+
     input: NonNegativeFloat = Field(description="Money per million input tokens.")
     output: NonNegativeFloat = Field(description="Money per million output tokens.")
     cached_input: NonNegativeFloat | None = Field(None, description="Default: `input`.")
@@ -96,6 +108,8 @@ class Prices(Settings):
 
 
 class RunConfig(Settings):
+    """The top-level keys of an experiment file, for one run."""
+
     refused: ClassVar = {"matrix": "a matrix cannot stand inside a cell"}
 
     run_id: str | None = Field(

@@ -1,5 +1,4 @@
-"""Secrets never reach a file: a stored config has a mark in their place, and jobs get the values
-through the environment."""
+"""Keeps secrets out of files. A stored config has marks; jobs get the values from a variable."""
 
 import json
 import os
@@ -24,7 +23,7 @@ Secrets = dict[str, str]  # whole values of a config, by their place in it
 
 
 def _strings(value: Any, path: str = "", name: str = "") -> Iterator[tuple[str, str, str]]:
-    """Each text with its place and its name: its key, or the flag before it."""
+    """Yield each text with its place and its name, which is its key or the flag before it."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _strings(item, f"{path}/{key}", str(key))
@@ -66,7 +65,7 @@ def known_values(config: Any, *, with_environment: bool = True) -> dict[str, str
 
 
 def redactor(stored_config: Any, run: str, *more: Any) -> Redactor:
-    """For the run in that folder. `more` are further settings that hold secrets."""
+    """Make the redactor for the run in that folder. `more` are further settings with secrets."""
     return Redactor(known_values([restore(stored_config, exported(run)), *more]))
 
 
@@ -86,7 +85,7 @@ def separate(
 
 
 def variables_holding(secrets: Secrets) -> dict[str, str]:
-    """For each secret that is the value of a variable, that variable's name."""
+    """Name the environment variable that holds each secret, where one does."""
     ranked = sorted(os.environ, key=lambda name: name.startswith("OPENAI_"))
     names = {os.environ[name]: name for name in ranked}
     return {path: names[text] for path, text in secrets.items() if text in names}
@@ -105,11 +104,11 @@ def exported(run: str) -> Secrets:
 
 
 def scrub_exported(text: str) -> str:
-    """For a job's log, where a plug-in's traceback may quote a key."""
+    """Hide every run's secrets in a job's log, where a plug-in's traceback may quote a key."""
     values = [value for run in _exported_by_run().values() for value in run.values()]
     return scrub(text, {*known_values(values), *filter(is_distinctive, values)})
 
 
 def blanked(config: Any) -> Any:
-    """A stored config whose hidden values fall back to the environment, as blank ones do."""
+    """Blank the hidden values of a stored config, so that they fall back to the environment."""
     return restore(config, {path: "" for path, _, text in _strings(config) if HIDDEN in text})

@@ -1,4 +1,4 @@
-"""What decides which model a `serve` block serves, and how that has changed."""
+"""Finds the changes to a `serve` block, or to its files, that could change the model's answers."""
 
 import difflib
 import hashlib
@@ -24,9 +24,9 @@ _SAMPLED_BYTES = 256 << 10
 
 
 def serve_changes(before: Block, now: Block) -> list[Change]:
-    """Every difference in the command or its variables that is not known to be harmless."""
+    """List every difference in the command or its variables that is not known to be harmless."""
     found = []
-    if (old := _telling_words(before)) != (new := _telling_words(now)):
+    if (old := _significant_words(before)) != (new := _significant_words(now)):
         steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         parts = [_describe(old, new, *step[1:]) for step in steps if step[0] != "equal"]
         description = f"serve.command: {'; '.join(parts)}"
@@ -40,9 +40,9 @@ def serve_changes(before: Block, now: Block) -> list[Change]:
 
 
 def served_files(serve: Block) -> Hashes:
-    """Fingerprints of the scripts, templates and weights that the command names on this machine."""
+    """Hash the scripts, templates and weights that the command names on this machine."""
     found = {}
-    for position, word in enumerate([*_telling_words(serve), "{model}"]):
+    for position, word in enumerate([*_significant_words(serve), "{model}"]):
         name = word.strip("'\"")
         path = Path(name.replace("{model}", serve["model"] or ""))
         with suppress(OSError, ValueError):  # most words are no path
@@ -53,7 +53,7 @@ def served_files(serve: Block) -> Hashes:
     return found
 
 
-def _telling_words(serve: Block) -> list[str]:
+def _significant_words(serve: Block) -> list[str]:
     words, kept = list(_words(serve["command"] or [])), []
     while words:
         word = words.pop(0)
@@ -66,7 +66,7 @@ def _telling_words(serve: Block) -> list[str]:
 
 
 def _words(command: list[str]) -> Iterator[str]:
-    """With a shell's script taken apart, and each flag in one spelling."""
+    """Yield the command's words, with a shell's script taken apart and flags in one spelling."""
     for position, word in enumerate(command):
         is_script = any(map(_SHELL.fullmatch, command[:position])) and re.fullmatch(
             r"-[a-z]*c", command[position - 1]
@@ -96,7 +96,7 @@ def _is_script(path: Path) -> bool:
 
 
 def _fingerprint(path: Path) -> str:
-    """Of its size and its two ends, as weights are too large to read at each start."""
+    """Hash a file's size and its two ends, as weights are too large to read at each start."""
     with path.open("rb") as file:
         head, size = file.read(_SAMPLED_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(0, size - _SAMPLED_BYTES))

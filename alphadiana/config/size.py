@@ -1,4 +1,4 @@
-"""Refusing a study that is too large to hold, as soon as its size can be told."""
+"""Refuses a study that is too large to hold, as soon as its size can be told."""
 
 from collections import Counter
 from contextlib import suppress
@@ -13,7 +13,7 @@ _SAME_SIZE = frozenset({"seed", "shuffle_options", "instruction", "problem_field
 
 
 class StudySize:
-    """The least that the cells hold. One cell's tasks tell the size of all the cells like it."""
+    """Adds up a study's size as it loads. One cell's tasks tell the size of all cells like it."""
 
     def __init__(self, cells: list[Data]) -> None:
         self._samples_of_a_task: Counter[str] = Counter()
@@ -48,7 +48,7 @@ class StudySize:
 
 
 def _selection(cell: Data, left_out: frozenset[str] = frozenset()) -> str:
-    """Describe which tasks a cell loads. Cells share the lists that they inherit, so `id` does."""
+    """Describe which tasks a cell loads. Cells share inherited lists, so none need be read."""
     name = str(block_at(cell, "benchmark").get("name"))
     settings = {
         key: id(value) if isinstance(value, list | dict) else value

@@ -1,4 +1,4 @@
-"""Environment variables in an experiment file."""
+"""Fills in the environment variables that an experiment file names."""
 
 import os
 import re
@@ -14,9 +14,9 @@ _AGENTS_OWN = re.compile(r"OPENAI_.*|ALPHADIANA_.*|HOME|PWD|PATH")
 
 
 def expand(value: Any, path: tuple[str, ...] = (), named: set[str] | None = None) -> Any:
-    """`${VAR}`, `${VAR:-default}` and `$VAR`. A value that is only an unset variable is blank.
+    """Replace `${VAR}`, `${VAR:-default}` and `$VAR`, and add the variables' names to `named`.
 
-    The names of the variables are added to `named`.
+    A value that is only an unset variable becomes blank.
     """
     key = path[-1].rpartition(".")[2] if path else ""
     if key in TASK_TEXT:

@@ -1,4 +1,4 @@
-"""A run's settings as a job gets them."""
+"""Builds a run's settings, agent, sandbox and scorer inside a job, from the manifest."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from alphadiana.store.run_folder import RunFolder
 
 
 def job_config(folder: RunFolder) -> RunConfig:
-    """The run's stored config, with the secrets that this invocation passed on."""
+    """Return the run's stored config, with the secrets that this invocation passed on."""
     stored = secrets.restore(folder.manifest.config, secrets.exported(str(folder.path)))
     agent, scorer = (stored[kind]["config"] for kind in ("agent", "scorer"))
     # Who gets a key was settled when the run began, whatever this node's environment holds.
@@ -32,12 +32,12 @@ def job_config(folder: RunFolder) -> RunConfig:
 
 
 def job_instruction(folder: RunFolder) -> str:
-    """The benchmark's instruction, with any secret that the manifest leaves out of it."""
+    """Return the benchmark's instruction, with any secret that the manifest leaves out."""
     return secrets.exported(str(folder.path)).get(INSTRUCTION, folder.manifest.instruction)
 
 
 def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> Agent:
-    """Raises Halt unless all that makes the attempts is as recorded: the job may have queued."""
+    """Make the agent. Raise Halt if its code has changed, as it may while a job is queued."""
     agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
     check_source(folder, AgentRegistry, config.agent.name)
     if config.sandbox and config.scorer:

@@ -1,3 +1,5 @@
+"""The benchmark of a reproduction. Manifests record its import path, so it must not move."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ class StoredTasksConfig(Settings):
 
 
 class StoredTasks(Benchmark):
-    """The tasks of an earlier run, whatever has become of their source."""
+    """Loads the tasks that an earlier run stored, whatever has become of their source."""
 
     Config = StoredTasksConfig
 

@@ -1,3 +1,5 @@
+"""The class that every scorer extends, with what it is given and what it returns."""
+
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -26,6 +28,8 @@ class Submission:
 
 @dataclass(frozen=True)
 class Verdict:
+    """A scorer's decision on one submission, with the tokens that a judge spent on it."""
+
     correct: bool | None  # None leaves the sample ungraded
     answer: str | None = None
     reason: str = ""
@@ -35,6 +39,8 @@ class Verdict:
 
 
 class Scorer(Component, ABC):
+    """Grades what an attempt left behind. A subclass implements `score`."""
+
     # True when grading needs a compute node of its own, as running a test suite does.
     heavy: ClassVar[bool] = False
     # True when it runs programs. The grading job then sets `sandbox`.
@@ -51,18 +57,18 @@ class Scorer(Component, ABC):
 
     @abstractmethod
     def score(self, task: Task, submission: Submission) -> Verdict | Awaitable[Verdict]:
-        """A plain method runs in a process that is killed if it hangs. An `async` one, for a
-        grader that waits on something else, runs many at a time."""
+        """Grade one submission. A plain method runs in a process that is killed if it hangs. An
+        `async` one, for a grader that waits on something else, runs many at a time."""
 
     def check_task(self, task: Task) -> None:
         """Raise ConfigError if the task cannot be graded, before any token is spent on it."""
 
     async def preflight(self, tasks: list[Task]) -> None:
-        """With `needs_sandbox`, called in each `act` job before its first agent starts. Raise
-        SetupError if the work could not be graded on this machine."""
+        """Raise SetupError if the work could not be graded on this machine. With `needs_sandbox`,
+        each `act` job calls this before its first agent starts."""
 
     def collect_artifacts(self, task: Task, box: "Box") -> None:
-        """With `needs_sandbox`, called in the agent's job as an attempt's sandbox opens."""
+        """Arrange to keep what grading needs. With `needs_sandbox`, called as a sandbox opens."""
 
 
 def require_reference(task: Task) -> None:

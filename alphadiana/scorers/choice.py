@@ -1,3 +1,5 @@
+"""The `choice` scorer, for multiple-choice questions."""
+
 from alphadiana.records import Task
 from alphadiana.scorers.answers.extract import Reader
 from alphadiana.scorers.answers.letters import Letters, reference_letter
@@ -10,6 +12,8 @@ def is_right_letter(task: Task, letter: str) -> bool:
 
 
 class MultipleChoice(RuleScorer):
+    """Accepts the right option's letter, or that of an option with the same text."""
+
     name = "choice"
 
     def check_task(self, task: Task) -> None:

@@ -1,3 +1,5 @@
+"""The `exact_match` scorer, for answers that are text."""
+
 import re
 
 from alphadiana.records import Task
@@ -12,7 +14,7 @@ _LETTER = re.compile(r"[A-Z]|\([A-Za-z]\)")
 
 
 class ExactMatch(RuleScorer):
-    """Text. A reference of one capital letter is graded as `choice` grades it."""
+    """Compares text, ignoring case and markup. One capital letter is graded as by `choice`."""
 
     name = "exact_match"
 

@@ -1,3 +1,5 @@
+"""The `math_verify` and `imo_verify` scorers, for answers that are mathematics."""
+
 import re
 from typing import Any
 
@@ -14,6 +16,8 @@ _OPTION = re.compile(r"(?:\\text\w*\{)?\([A-Z]\)\}?|\\text\w*\{[A-Z]\}")
 
 
 class MathVerify(RuleScorer):
+    """Accepts an answer that is mathematically equal to the reference."""
+
     name = "math_verify"
 
     def identity(self) -> dict[str, Any]:
@@ -39,7 +43,7 @@ class MathVerify(RuleScorer):
 
 
 class ImoVerify(MathVerify):
-    """Olympiad answers often end in a condition on a free constant, worded in many ways."""
+    """Also accepts other wordings of the condition that often ends an olympiad answer."""
 
     name = "imo_verify"
     _REMARK = re.compile(
@@ -61,7 +65,7 @@ class ImoVerify(MathVerify):
         return same_condition and same_maths(expected, given)
 
     def _parts(self, text: str) -> tuple[str, str]:
-        """The answer, and its condition unless that is only "for any real constant c"."""
+        """Split an answer from its condition, dropping one like "for any real constant c"."""
         found = len(text) < 1000 and self._REMARK.search(text)
         if not found:
             return text, ""

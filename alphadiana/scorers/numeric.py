@@ -1,3 +1,5 @@
+"""The `numeric` scorer, for answers that are one number."""
+
 import re
 from fractions import Fraction
 from functools import cached_property
@@ -16,6 +18,8 @@ _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 
 class NumericConfig(RuleConfig):
+    """The settings of `numeric`, which add a tolerance."""
+
     tolerance: NonNegativeFloat = Field(
         0,
         description="The error allowed, as a share of the reference (absolute if that is 0). "
@@ -24,6 +28,8 @@ class NumericConfig(RuleConfig):
 
 
 class Numeric(RuleScorer):
+    """Accepts the reference's number in any notation, within the tolerance."""
+
     name = "numeric"
     Config = NumericConfig
     config: NumericConfig

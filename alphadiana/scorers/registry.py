@@ -1,3 +1,5 @@
+"""The built-in scorers by name."""
+
 from alphadiana.registry import Registry
 from alphadiana.scorers.base import Scorer
 

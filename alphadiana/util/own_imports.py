@@ -1,4 +1,4 @@
-"""Importing the user's own modules from their text, so that the code that runs is the code that
+"""Imports the user's own modules from their text, so that the code that runs is the code that
 is hashed.
 
 Python would trust a `.pyc` file after an edit of the same size within the same second, and would
@@ -19,7 +19,7 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def is_local(file: Path) -> bool:
-    """Whether it belongs neither to Python, nor to an installed library, nor to AlphaDiana."""
+    """Tell whether a file is the user's: not Python's, an installed library's or AlphaDiana's."""
     return _INSTALLED.isdisjoint(file.parts) and not any(
         file.is_relative_to(folder) for folder in (PACKAGE, Path(sysconfig.get_path("stdlib")))
     )
@@ -33,7 +33,7 @@ def import_own(module: str) -> ModuleType:
 
 
 def hold() -> None:
-    """From now on each file stays as it was first read, whatever is edited meanwhile."""
+    """Keep each file as it is first read from now on, whatever is edited meanwhile."""
     _FINDER.held = {}
 
 
@@ -45,6 +45,8 @@ def read(file: Path) -> bytes:
 
 
 class _SourceOnlyLoader(SourceFileLoader):
+    """Compiles a module from its text, and never from a `.pyc` file."""
+
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(read(Path(self.path)), self.path)
 

@@ -1,4 +1,4 @@
-"""The source of a user's class: its modules, and the user's own modules that those import."""
+"""Hashes the source of a user's class: its modules, and the user's own modules that they import."""
 
 import ast
 import hashlib
@@ -42,7 +42,7 @@ def hash_sources(plug_ins: Iterable[str], others: Iterable[str]) -> Hashes:
 
 
 def _find(name: str) -> tuple[Path | None, list[Path]]:
-    """A module's file, and for a package the folders that hold its modules."""
+    """Find a module's file, and for a package the folders that hold its modules."""
     parent, _, last = name.rpartition(".")
     if not parent or name in sys.modules:  # otherwise `find_spec` would import the parent
         with suppress(ImportError, ValueError):
@@ -60,7 +60,7 @@ def _find(name: str) -> tuple[Path | None, list[Path]]:
 
 
 def _installed_with(name: str) -> set[str]:
-    """A module's top-level package, and the others that the same wheel installed."""
+    """Name a module's top-level package, and the others that the same wheel installed."""
     top = name.partition(".")[0]
     file = _find(name)[0]
     if not file or own_imports.is_local(file):
@@ -73,7 +73,7 @@ def _installed_with(name: str) -> set[str]:
 
 
 def _imports(text: bytes, package: str) -> Iterator[str]:
-    """Every name in the text that may be that of an imported module."""
+    """Yield every name in the text that may be that of an imported module."""
     with suppress(SyntaxError, ValueError):  # such a file imports nothing
         for node in ast.walk(ast.parse(text)):
             for name in _named_by(node):

@@ -13,10 +13,12 @@ from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.report.pages import run_page, study_page
 from alphadiana.analysis.results import Results, is_study, started_runs
 
-_MAX_NAME_CHARACTERS = 120
+_MAX_NAME_CHARS = 120
 
 
 class Format(NamedTuple):
+    """One export format: the function that writes it, and its line in the help."""
+
     writer: str  # below this package
     summary: str
     per_run: bool = True  # it takes a `Results`; else the `Page` of the run or study
@@ -44,11 +46,11 @@ def export(format: str, folder: Path, to: Path) -> Iterator[Path]:
 
 
 def file_name(task_id: str) -> str:
-    """The id itself where that is safe, and never the same for two ids."""
+    """Make a file name from a task id: the id itself if safe, and never the same for two ids."""
     name = quote(task_id, safe="").replace("~", "%7E")
     # The suffix of another task's file must not make it this task's folder.
     if name.startswith(".") or name.endswith((".json", ".jsonl")):
         name = name.replace(".", "%2E")
-    if len(name) > _MAX_NAME_CHARACTERS:
-        return f"{name[:_MAX_NAME_CHARACTERS]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
+    if len(name) > _MAX_NAME_CHARS:
+        return f"{name[:_MAX_NAME_CHARS]}~{hashlib.sha256(task_id.encode()).hexdigest()[:16]}"
     return name

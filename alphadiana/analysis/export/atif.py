@@ -1,4 +1,4 @@
-"""The Agent Trajectory Interchange Format, which Harbor reads."""
+"""Exports trajectories in the Agent Trajectory Interchange Format (ATIF), which Harbor reads."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ _OURS += ["grading_status", "correct", "answer", "tokens_complete", "wall_time_s
 
 
 def write(results: Results, target: Path) -> Iterator[Path]:
-    """TASK/sample_N.json, of each sample's latest attempt."""
+    """Write each sample's latest attempt to TASK/sample_N.json."""
     for row in results.samples.drop_nulls("attempt").iter_rows(named=True):
         file = target / file_name(row["task_id"]) / f"sample_{row['sample_id']}.json"
         write_json(file, trajectory(results, row))
@@ -70,7 +70,7 @@ def trajectory(results: Results, row: Json) -> Json:
 
 
 def _steps(steps: list[Step], logprobs: dict[int, list[float]]) -> list[Json]:
-    """ATIF has no tool role: a result belongs to the step that made its call."""
+    """Convert steps to ATIF. It has no tool role, so a result joins the calling step."""
     written: list[Json] = []
     callers: dict[str, Json] = {}
     for step in steps:

@@ -1,4 +1,4 @@
-"""The report's tables and figures, as files for a paper."""
+"""Exports the report's tables and figures as files for a paper."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Logprobs as the original AlphaDiana wrote them: a file per sample, a JSON line per token."""
+"""Exports logprobs as the original AlphaDiana did: a file per sample, a JSON line per token."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _PLACE = ("call_index", "call_token_index", "follows_tool_result")
 
 
 def write(results: Results, target: Path) -> Iterator[Path]:
-    """logprobs_int16/ always, and logprobs/ where the run kept floats."""
+    """Write logprobs_int16/, and also logprobs/ where the run kept floats."""
     encode = msgspec.json.Encoder().encode
     for row in results.samples.drop_nulls("attempt").iter_rows(named=True):
         if (tokens := results.logprobs_of(row)).is_empty():

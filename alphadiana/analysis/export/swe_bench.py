@@ -1,4 +1,4 @@
-"""SWE-bench's predictions file, which its own harness and its leaderboard read."""
+"""Exports SWE-bench's predictions file, which its own harness and its leaderboard read."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from alphadiana.util.files import replacing
 
 
 def write(results: Results, target: Path) -> Iterator[Path]:
-    """A file per sample number. A sample with no diff has an empty one, and so still counts."""
+    """Write a file per sample number. A sample with no diff gets an empty one, so it counts."""
     folder = results.folder
     names = {
         task_id: task.grading["instance"]["instance_id"]

@@ -1,4 +1,4 @@
-"""Tool use, and what a judge model made of the trajectories."""
+"""The report's tables and figures on tool use, and on the labels that a judge model gave."""
 
 from alphadiana.analysis.report import vega
 from alphadiana.analysis.report.document import Block, Figure, Row, Table, column, rows_of, text
@@ -16,7 +16,7 @@ def _share_of(part: int, whole: int) -> str:
 
 
 def _marked(errors: int, whole: int) -> str:
-    """A harness that marks no failure may still have had some."""
+    """Show a share of errors. Zero is "none marked", as a harness may not mark its errors."""
     return _share_of(errors, whole) if errors or not whole else "none marked"
 
 

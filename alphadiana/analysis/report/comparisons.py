@@ -1,4 +1,4 @@
-"""What changed against the baseline. `names` gives each run id its name on the page."""
+"""The report's comparisons with the baseline. `names` gives each run id its name on the page."""
 
 from os.path import commonprefix
 
@@ -132,7 +132,7 @@ def differing_table(comparisons: list[Comparison], names: Names) -> Table:
 
 
 def differences(comparison: Comparison, most: int = 300) -> list[tuple[str, str, str]]:
-    """Each key with the base's value and the other's, cut where they begin to differ."""
+    """List each differing key with both values, cut to where they begin to differ."""
     found = []
     for key, pair in comparison["settings"].items():
         base, other = (setting(pair[side], 1 << 30) for side in ("base", "other"))

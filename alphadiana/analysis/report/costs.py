@@ -1,4 +1,4 @@
-"""What each condition spent."""
+"""The report's tables and figures on what each condition spent."""
 
 from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.report import vega, wording
@@ -55,7 +55,7 @@ def cost_figure(conditions: Conditions) -> Figure | None:
 
 
 def _markers(rows: list[Row]) -> tuple[Spec, Spec]:
-    """With several axes the last has the colour and the others the shape; else both are one."""
+    """Choose colours by a study's last axis and shapes by the others, or both by condition."""
     for row in rows:
         row["others"], _, row["last"] = row["condition"].rpartition(AND)
     fields = ("last", "others") if all(row["others"] for row in rows) else ("condition",) * 2

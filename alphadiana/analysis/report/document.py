@@ -32,6 +32,8 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 
 class Column(NamedTuple):
+    """A table column's title, and how it shows a row."""
+
     title: str
     show: Callable[[Row], str]
     is_text: bool = False
@@ -39,7 +41,7 @@ class Column(NamedTuple):
 
 @dataclass
 class Table:
-    """CSV holds the `rows`, unrounded. The other forms show the `columns`."""
+    """A table of a report. CSV holds its `rows`, unrounded; other forms show its `columns`."""
 
     name: str
     title: str
@@ -51,7 +53,7 @@ class Table:
     link: Callable[[Row], Row] | None = None  # in the viewer: the `page`, and its query
 
     def cells(self) -> list[list[str]]:
-        """With the titles first."""
+        """Return the text of every cell, with the titles as the first row."""
         body = [[one_line(column.show(row)) for column in self.columns] for row in self.rows]
         return [[column.title for column in self.columns], *body]
 
@@ -66,7 +68,7 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
 
     def latex(self) -> str:
-        """Needs the booktabs package."""
+        """Write the table for LaTeX, where it needs the booktabs package."""
         escapes = str.maketrans(_LATEX)
         head, *body = (
             " & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in self.cells()
@@ -81,6 +83,8 @@ class Table:
 
 @dataclass
 class Figure:
+    """A chart of a report."""
+
     name: str
     title: str
     spec: Spec  # Vega-Lite, with its data
@@ -93,12 +97,16 @@ Block = Table | Figure
 
 @dataclass
 class Section:
+    """A titled group of tables and figures."""
+
     title: str
     blocks: list[Block]
     remarks: list[str] = field(default_factory=list)
 
 
 class Tile(NamedTuple):
+    """One headline number at the top of a page."""
+
     title: str
     value: str
     detail: str
@@ -106,6 +114,8 @@ class Tile(NamedTuple):
 
 @dataclass
 class Page:
+    """A whole report, of one run or of a study."""
+
     title: str
     facts: list[str]
     sections: list[Section]
@@ -117,14 +127,14 @@ class Page:
         return (block for section in self.sections for block in section.blocks)
 
     def html(self) -> str:
-        """One file that needs nothing else."""
+        """Render the page as one file that needs nothing else."""
         from alphadiana.analysis.web import render
 
         return render("report.html", page=self)
 
 
 def section(title: str, blocks: Iterable[Block | None], remarks: Iterable[str] = ()) -> Section:
-    """Without what has nothing to show."""
+    """Make a section, leaving out the blocks that have nothing to show."""
     kept = [block for block in blocks if block and (isinstance(block, Figure) or block.rows)]
     return Section(title, kept, list(remarks))
 
@@ -143,5 +153,5 @@ def column(title: str, show: Callable[..., str], *keys: str) -> Column:
 
 
 def ends(title: str, show: Callable[..., str], stem: str) -> Column:
-    """Of the keys `STEM_low` and `STEM_high`."""
+    """Make a column that shows the range from `STEM_low` to `STEM_high`."""
     return Column(title, lambda row: show([row[f"{stem}_low"], row[f"{stem}_high"]]))

@@ -49,7 +49,7 @@ def _by_outcome(profiles: Analyses) -> Figure:
 
 
 def _panels(rows: list[Row], names: list[str], spec: Spec) -> Spec:
-    """A panel per condition, on the same axes."""
+    """Draw a panel per condition, on the same axes."""
     if len(names) == 1:
         return chart(rows, width=440, height=200, title=one_line(names[0]), **spec)
     columns = 2 if len(names) in (2, 4) else 3

@@ -1,4 +1,4 @@
-"""Every task under every condition."""
+"""The report's figure that shows every task under every condition."""
 
 import polars as pl
 

@@ -1,4 +1,4 @@
-"""The page of a run, and of a study or any other set of comparisons."""
+"""Assembles the report page of a run, and of a study or any other set of comparisons."""
 
 import re
 from collections.abc import Iterable
@@ -98,7 +98,7 @@ def _joined(labels: dict[str, str], without: dict[str, str]) -> str:
 
 
 def _named(runs: list[Overview]) -> Conditions:
-    """By the labels that tell them apart, or else by id."""
+    """Name the runs by the labels that tell them apart, or else by id."""
     common = _common_labels(runs)
     names = [_joined(run.labels, common) or run.run_id for run in runs]
     if len(set(names)) < len(names):

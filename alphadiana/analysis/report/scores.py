@@ -1,4 +1,4 @@
-"""The score of each condition, with what is unknown beside it."""
+"""The report's tables and figures on each condition's score, and on its unknown samples."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def analyses(conditions: Conditions, key: str) -> Analyses:
 
 
 def _score(counts: dict[str, Any]) -> Row:
-    """Of a summary, or of one of its categories."""
+    """Make a row from the score of a summary, or of one of its categories."""
     low, high = counts["p_known_interval"] or (None, None)
     keys = ("tasks", "requested", "correct", "p_known", "p_upper", "unknown")
     return {key: counts[key] for key in keys} | {"interval_low": low, "interval_high": high}

@@ -1,4 +1,4 @@
-"""Comparisons as a few lines of text."""
+"""Describes comparisons in a few lines for a terminal."""
 
 from alphadiana.analysis.compare import Comparison, Comparisons
 from alphadiana.analysis.report import wording

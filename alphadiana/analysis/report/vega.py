@@ -45,13 +45,13 @@ def share(field: str, title: str | None = None) -> Spec:
 
 
 def named(field: str, order: Iterable[str], **more: Any) -> Spec:
-    """Categories in the order given."""
+    """Encode a field as categories, in the order given."""
     scale = {"domain": list(dict.fromkeys(map(one_line, order))), **more.pop("scale", {})}
     return {"field": field, "type": "nominal", "title": None, "scale": scale, **more}
 
 
 def coloured(field: str, colours: dict[str, str], rows: Iterable[Row]) -> Spec:
-    """With a legend of the values that occur."""
+    """Encode a field as colours, with a legend of only the values that occur."""
     present = {row[field] for row in rows}
     used = {value: colour for value, colour in colours.items() if value in present}
     return named(field, used, scale={"range": list(used.values())})

@@ -1,4 +1,4 @@
-"""Numbers as a reader sees them. What is not known is a dash, and a lower bound says so."""
+"""Formats numbers for a reader. What is not known is a dash, and a lower bound says so."""
 
 import json
 import re
@@ -18,7 +18,7 @@ def percent(share: float | None) -> str:
 
 
 def points(difference: float | None) -> str:
-    """Percentage points."""
+    """Show a difference in percentage points."""
     if not difference:
         return DASH if difference is None else "0.0"
     return format(100 * difference, "+.1f" if abs(difference) >= 0.0005 else "+.1g")
@@ -64,5 +64,5 @@ def setting(value: Any, most: int = 300) -> str:
 
 
 def one_line(text: str) -> str:
-    """Control characters would steer a terminal, and break a table or an SVG file."""
+    """Replace control characters, which could steer a terminal or break a table or an SVG."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+", " ", text)

@@ -1,4 +1,4 @@
-"""What a run spent, per correct answer and on retries (protocol rule 5)."""
+"""Works out what a run spent, per correct answer and on retries. Every call counts."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ def cost_statistics(
 
 
 def correct_by_tokens(attempts: pl.DataFrame, requested: int) -> list[dict[str, float]]:
-    """Points on the share of samples that were correct within a number of output tokens."""
+    """Trace the share of samples that were correct within a number of output tokens."""
     spent = (
         attempts.group_by((pl.col("attempt") == 0).cum_sum().alias("sample"))
         .agg(pl.col("correct").last(), pl.col("tokens_complete").all(), tokens=_OUTPUT.sum())

@@ -1,5 +1,5 @@
-"""The beta and Student distributions. Importing SciPy's would double the `aggregate` job's time;
-the tests hold these to its values."""
+"""The beta and Student distributions. Importing SciPy's would add a third to the CPU time of
+`aggregate` and `compare`; the tests hold these to its values."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ def beta_cdf(x: float, a: float, b: float) -> float:
 
 
 def _lower_tail(x: float, a: float, b: float) -> float:
-    """The continued fraction of the incomplete beta function, by Lentz's method."""
+    """Evaluate the incomplete beta function's continued fraction, by Lentz's method."""
     log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
     fraction, upper, lower = 1.0, 1.0, 0.0
     for step in itertools.count(1):
@@ -41,7 +41,7 @@ def beta_quantile(q: float, a: float, b: float) -> float:
 
 
 def student_p_value(t: float, degrees: float) -> float:
-    """Two-sided."""
+    """Return the two-sided p-value of a t statistic."""
     return beta_cdf(degrees / (degrees + t * t), degrees / 2, 0.5)
 
 

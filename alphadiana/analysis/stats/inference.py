@@ -19,7 +19,7 @@ _MAX_EXACT_BITS = 2e9  # about 0.2 s
 
 
 class Mean(NamedTuple):
-    """Of `units` values, with their variance about it."""
+    """The mean of `units` values, with their variance about it."""
 
     value: float
     variance: float
@@ -31,12 +31,14 @@ class Mean(NamedTuple):
 
 
 class Test(NamedTuple):
+    """The name and the p-value of a statistical test."""
+
     name: str
     p_value: float
 
 
 def mean_of(tally: Tally, scale: int) -> Mean:
-    """Of the tallied values, each divided by `scale`. Exact, so equal values vary by 0."""
+    """Average the tallied values, each divided by `scale`. Exact, so equal values vary by 0."""
     units = sum(tally.values())
     total = sum(value * count for value, count in tally.items())
     squares = sum(value * value * count for value, count in tally.items())
@@ -45,14 +47,14 @@ def mean_of(tally: Tally, scale: int) -> Mean:
 
 
 def _padded(tally: Tally, low: int, high: int) -> Tally:
-    """With one imagined task at each extreme. A few tasks often miss a rare kind of task
-    altogether, and their own spread then promises too much."""
+    """Add one imagined task at each extreme. A few tasks often miss a rare kind of task altogether,
+    and their own spread then promises too much."""
     return Counter(tally) + Counter([low, high])
 
 
 def score_interval(correct: Tally, samples: int) -> Interval | None:
-    """Clopper-Pearson at the effective sample size (Korn and Graubard), which lies between the
-    number of tasks and the number of samples."""
+    """Return a score's 95% interval: Clopper-Pearson at the effective sample size (Korn and
+    Graubard), which lies between the number of tasks and the number of samples."""
     score, _, tasks = mean_of(correct, samples)
     if tasks < 2:
         return None
@@ -66,8 +68,8 @@ def score_interval(correct: Tally, samples: int) -> Interval | None:
 
 
 def difference_interval(differences: Tally, scale: int) -> Interval | None:
-    """Covers both the paired t interval and Bonett and Price's, which holds where few tasks
-    differ."""
+    """Return a difference's 95% interval. It covers both the paired t interval and Bonett and
+    Price's, which holds where few tasks differ."""
     plain, padded = mean_of(differences, scale), mean_of(_padded(differences, -scale, scale), scale)
     if plain.standard_error is None:
         return None
@@ -80,7 +82,7 @@ def difference_interval(differences: Tally, scale: int) -> Interval | None:
 
 
 def paired_test(differences: Tally) -> Test:
-    """If nothing changed, each task's difference was as likely to have the other sign."""
+    """Test whether each task's difference was as likely to have the other sign."""
     gain = sum(value * count for value, count in differences.items() if value > 0)
     loss = sum(-value * count for value, count in differences.items() if value < 0)
     changed = sum(count for value, count in differences.items() if value)
@@ -101,7 +103,7 @@ def paired_test(differences: Tally) -> Test:
 
 
 def _subsets_up_to(weights: Sequence[int], limit: int) -> int:
-    """How many subsets weigh at most `limit`. One long integer holds a count per total."""
+    """Count the subsets that weigh at most `limit`. One long integer holds a count per total."""
     width = len(weights) + 1
     counts, kept = 1, (1 << width * (limit + 1)) - 1
     for weight in weights:
@@ -110,7 +112,7 @@ def _subsets_up_to(weights: Sequence[int], limit: int) -> int:
 
 
 def welch(base: Mean, other: Mean) -> tuple[float, Interval, Test]:
-    """The standard error, interval and test of a difference of two independent means."""
+    """Return the standard error, interval and test of a difference of two independent means."""
     parts = [(mean.variance / (mean.units - 1), mean.units - 1) for mean in (base, other)]
     variance = sum(part for part, _ in parts)
     degrees = variance**2 / sum(part**2 / own for part, own in parts)
@@ -129,7 +131,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def all_of_k(successes: Tally, samples: int, k: int) -> float:
-    """The chance that k of a task's samples, drawn without replacement, all succeed."""
+    """Return the chance that k of a task's samples, drawn without replacement, all succeed."""
 
     def log_draws(n: int) -> float:
         return math.lgamma(n + 1) - math.lgamma(n - k + 1)
@@ -143,7 +145,7 @@ def all_of_k(successes: Tally, samples: int, k: int) -> float:
 
 
 def any_of_k(successes: Tally, samples: int, k: int) -> float:
-    """The unbiased pass@k."""
+    """Return the unbiased pass@k: the chance that at least one of k samples succeeds."""
     if k == 1:
         return mean_of(successes, samples).value
     return 1 - all_of_k({samples - n: tasks for n, tasks in successes.items()}, samples, k)

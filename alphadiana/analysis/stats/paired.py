@@ -1,4 +1,4 @@
-"""One comparison: two conditions on the same tasks, each a run or a set of replicates."""
+"""Compares two conditions on the same tasks. Each is a run or a set of replicates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def _changes(base: Overview, other: Overview) -> pl.DataFrame:
 
 
 def paired_tasks(base: Side, other: Side) -> pl.DataFrame:
-    """A row per task: each side's counts, and the task's `outcome`."""
+    """Make a row per task, with each side's counts and the task's `outcome`."""
 
     def pooled(side: Side, name: str) -> pl.DataFrame:
         counts = pl.col("samples", "correct", "unknown").sum().name.prefix(f"{name}_")
@@ -47,7 +47,7 @@ def paired_tasks(base: Side, other: Side) -> pl.DataFrame:
         return tasks.group_by("task_id", maintain_order=True).agg(counts)
 
     def lead(base_more: pl.Expr | int = 0, other_more: pl.Expr | int = 0) -> pl.Expr:
-        """The difference of the two shares, times both sample counts, so that it is whole."""
+        """Subtract the two shares, times both sample counts so that the result is whole."""
         ours = (pl.col("other_correct") + other_more) * pl.col("base_samples")
         return ours - (pl.col("base_correct") + base_more) * pl.col("other_samples")
 
@@ -131,7 +131,7 @@ def _infer(
 
 
 def _chain_mean(side: Side) -> Mean:
-    """Over the replicates. A lone run without shared memory has the spread of its tasks."""
+    """Average over the replicates, or for a lone run without shared memory over its tasks."""
     if len(side) == 1 and not side[0].is_chain:
         return inference.mean_of(tally(side[0].tasks["correct"]), side[0].summary["num_samples"])
     scores = Counter(run.summary["correct"] for run in side)
@@ -143,7 +143,7 @@ def _total(side: Side, key: str) -> int:
 
 
 def _cost_ratios(base: Side, other: Side) -> dict[str, Any]:
-    """Other over base, per requested sample."""
+    """Divide the other side's costs by the base's, per requested sample."""
 
     def ratio(measure: str, *, only_complete: bool = True) -> float | None:
         sides = [[run.summary["cost"].get(measure) for run in side] for side in (base, other)]

@@ -1,4 +1,4 @@
-"""What summary.json says of a run's score, beyond its counts."""
+"""Works out a run's score for summary.json: its interval, pass@k, rates and categories."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def tally(values: pl.Series) -> Tally:
 
 
 def tasks_table(samples: pl.DataFrame) -> pl.DataFrame:
-    """A row per task, in the plan's order."""
+    """Count the samples of each task, with a row per task in the plan's order."""
     n, correct = samples.select(pl.col("sample_id").max() + 1).item(), pl.col("correct")
 
     def per_task(flags: pl.Expr) -> pl.Expr:
@@ -89,7 +89,7 @@ def _independent(tasks: pl.DataFrame, n: int) -> dict[str, Any]:
 
 
 def _sequential(samples: pl.DataFrame, n: int) -> dict[str, Any]:
-    """Samples that share a memory cannot be drawn at random: these are of the first k, in order."""
+    """Score the first k samples, since those that share a memory cannot be drawn at random."""
     statistics: dict[str, Any] = {"sequential_mean_at_k": samples["correct"].sum() / len(samples)}
     for suffix, unknown_is in (("", False), ("_upper", True)):
         correct, sample_id = pl.col("correct").fill_null(unknown_is), pl.col("sample_id")

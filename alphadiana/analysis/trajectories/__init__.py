@@ -13,7 +13,7 @@ LABELS_FILE = "labels.parquet"
 
 
 def analyse(results: Results) -> dict[str, Any]:
-    """All that needs no model. An entry is None when the run has nothing of its kind."""
+    """Run every analysis that needs no model. An entry is None if the run has nothing for it."""
     return {
         "stamp": results.stamp,
         "correct_by_tokens": correct_by_tokens(results.attempts, len(results.samples)),
@@ -24,7 +24,7 @@ def analyse(results: Results) -> dict[str, Any]:
 
 
 def stored_trajectories(results: Results) -> dict[str, Any]:
-    """What `aggregate` wrote, unless the run has moved on since."""
+    """Read the analyses that `aggregate` wrote, or redo them if the run has moved on since."""
     file = results.folder.path / FILE
     if file.exists() and (stored := read_json(file))["stamp"] == results.stamp:
         return dict(stored)

@@ -33,7 +33,7 @@ def entropy_profile(results: Results) -> dict[str, Any] | None:
 
 
 def _after_tools(results: Results) -> dict[str, Any] | None:
-    """Mean entropy at the 1st, 2nd to 3rd, 4th to 7th... token of a reply to a tool result.
+    """Average the entropy at the 1st, 2nd to 3rd, 4th to 7th... token of a reply to a tool result.
 
     Tokens of one sample are not independent, so each sample gives one mean to each bin.
     """

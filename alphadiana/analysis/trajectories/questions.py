@@ -28,6 +28,8 @@ _INSTRUCTIONS = {
 
 @dataclass(frozen=True)
 class Question:
+    """One request to the judge: to label a trajectory's actions, or to name its failures."""
+
     kind: Literal["actions", "failures"]
     facts: dict[str, Any]
     parts: list[str]  # the segments to label, or the steps to quote from
@@ -42,7 +44,7 @@ class Question:
         ]
 
     def read(self, reply: str) -> list[dict[str, Any]]:
-        """Each `label` with its `quote`. Raises ValueError for a reply that is not as asked."""
+        """Read each `label` and `quote` from a reply. Raise ValueError if it is not as asked."""
         try:
             given = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])[self.kind]
             return self._actions(given) if self.kind == "actions" else self._failures(given)
@@ -57,7 +59,7 @@ class Question:
         ]
 
     def _failures(self, given: Any) -> list[dict[str, Any]]:
-        """A failure counts once, and only with a quote that is really there."""
+        """Keep each failure once, and only if its quote is really in the trajectory."""
         text, found = _squeezed(" ".join(self.parts)), {}
         for failure in given:
             code, quote = failure["code"].strip().upper(), _squeezed(failure["quote"])
@@ -92,7 +94,7 @@ def ask_failures(task: Task, transcript: Transcript, row: dict[str, Any], room: 
 
 
 def _own_steps(transcript: Transcript) -> list[Step]:
-    """The main conversation from the agent's first reply, so without any few-shot turns."""
+    """Return the main conversation from the agent's first reply, so without few-shot turns."""
     steps = [step for step in transcript.trajectory if not step.thread]
     replies = [n for n, step in enumerate(steps) if step.call is not None]
     replies = replies or [n for n, step in enumerate(steps) if step.role == "assistant"]
@@ -104,7 +106,7 @@ def _calls(step: Step) -> list[str]:
 
 
 def _fit(parts: list[str], room: int) -> list[str]:
-    """Neighbours are joined until they are few enough, then the longest are cut in the middle."""
+    """Fit parts into `room` characters by joining neighbours, then cutting the longest."""
     size = math.ceil(len(parts) / MAX_SEGMENTS)
     parts = ["\n\n".join(parts[start : start + size]) for start in range(0, len(parts), size)]
     for done, length in enumerate(sorted(map(len, parts))):

@@ -10,11 +10,11 @@ from alphadiana.analysis.results import OUTCOME
 
 
 def draw(rows: pl.DataFrame, most: int) -> pl.DataFrame:
-    """In random order, so that any first part is a fair sample too."""
+    """Draw rows in random order, so that any first part is a fair sample too."""
     return rows[random.Random(0).sample(range(len(rows)), min(most, len(rows)))]
 
 
 def drawn_samples(samples: pl.DataFrame, condition: pl.Expr, most: int) -> Iterator[dict[str, Any]]:
-    """Rows that `Results.transcript` takes, with their `outcome`."""
+    """Draw samples that meet a condition, as rows for `Results.transcript` with an `outcome`."""
     numbers = samples.select(pl.arg_where(condition).alias("row"))
     return samples[draw(numbers, most)["row"]].with_columns(OUTCOME).iter_rows(named=True)

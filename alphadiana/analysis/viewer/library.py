@@ -21,11 +21,13 @@ _REST = 3  # a live run is read for at most a quarter of the time
 
 
 class NotFound(AlphaDianaError):
-    pass
+    """The viewer has no such page, run or sample."""
 
 
 @dataclass
 class RunReading:
+    """A run as it was read at one moment."""
+
     results: Results
     due: float  # when it may be replaced
 
@@ -35,7 +37,7 @@ class RunReading:
 
 
 class Library:
-    """Names are paths below `root`, and only those that `experiments` lists can be opened."""
+    """Opens runs by their path below `root`, and only those that `experiments` lists."""
 
     def __init__(self, root: Path, only: str | None = None) -> None:
         self.root, self._only = root, only
@@ -49,7 +51,7 @@ class Library:
         self._background.shutdown(wait=False, cancel_futures=True)
 
     def experiments(self) -> dict[str, list[str]]:
-        """Each run with itself, and each study with its cells. The newest come first."""
+        """Map each run to itself, and each study to its cells. The newest come first."""
         found = []
         for folder in [self.root / self._only] if self._only else self.root.glob("[!.]*/"):
             with suppress(OSError, StoreError):  # one unreadable folder must not hide the others
@@ -80,7 +82,7 @@ class Library:
         return self._keep(name, self._readings.get(name) or self._read(name))
 
     def summaries(self, names: list[str]) -> dict[str, dict[str, Any] | str]:
-        """Each one's latest known summary, or in a few words why there is none."""
+        """Return each run's latest known summary, or in a few words why there is none."""
         problems, refreshes = {}, {}
         for name in names:
             try:

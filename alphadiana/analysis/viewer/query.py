@@ -1,3 +1,5 @@
+"""Reads the query string of a request to the viewer."""
+
 from collections.abc import Iterable
 from typing import Any
 

@@ -21,7 +21,7 @@ def index(library: Library, query: Query) -> View:
 
 
 def _progress(library: Library, experiment: str) -> str | None:
-    """What its jobs say of themselves. None unless it is running."""
+    """Describe the progress that an experiment's jobs report. None unless it is running."""
     everyone = list(JobStatuses(library.root / experiment / WORK))
     if not (alive := [process for process in everyone if process.is_alive]):
         return None

@@ -1,4 +1,4 @@
-"""One sample: its attempts, trajectory, grade and tokens, alone or beside another run's."""
+"""The viewer's page of one sample: its attempts, trajectory, grade and tokens."""
 
 import base64
 import math
@@ -53,7 +53,7 @@ def _image(attachment: Attachment) -> str | None:
 
 
 def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
-    """`prefix` starts the names of this column's own parameters."""
+    """Gather one run's side of the page. `prefix` starts the names of its own parameters."""
     task_id, count = query["task"], results.folder.manifest.num_samples
     sample_id = query.number(f"{prefix}sample", min(query.number("sample"), count - 1))
     of_task = results.attempts.filter(task_id=task_id).with_columns(OUTCOME)
@@ -93,7 +93,7 @@ def _column(results: Results, query: Query, prefix: str) -> dict[str, Any]:
 
 
 def _arguments(text: str) -> str:
-    """A line per argument, so that code reads as code."""
+    """Show a tool call with a line per argument, so that code reads as code."""
     with suppress(msgspec.DecodeError, RecursionError):
         values = msgspec.json.decode(text, type=dict)
         return "\n".join(f"{key}: {setting(value, len(text))}" for key, value in values.items())

@@ -1,4 +1,4 @@
-"""A run's samples, filtered, sorted and a page at a time."""
+"""The viewer's list of a run's samples, filtered, sorted and shown a page at a time."""
 
 import polars as pl
 

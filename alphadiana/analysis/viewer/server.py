@@ -38,6 +38,8 @@ _HEADERS = {
 
 
 class Viewer:
+    """Serves the dashboard's pages for the runs of a library."""
+
     def __init__(self, library: Library) -> None:
         self._library = library
         # In every address, not in a cookie: a browser sends cookies to all ports of a host.
@@ -48,7 +50,7 @@ class Viewer:
         return f"/{page}?{urlencode(given | {'token': self._token}, doseq=True)}"
 
     def serve(self, port: int, on_ready: Callable[[str], None]) -> None:
-        """Until it is interrupted."""
+        """Answer requests until the process is interrupted."""
         try:
             listener = socket.create_server(("127.0.0.1", port))
         except (OSError, OverflowError) as error:

@@ -1,4 +1,4 @@
-"""HTML from the templates beside this file. Every value is escaped."""
+"""Renders HTML from the templates beside this file. Every value is escaped."""
 
 import base64
 import hashlib
@@ -25,7 +25,7 @@ def asset(name: str) -> str:
 
 
 def _script_source(name: str) -> str:
-    """How a content security policy names an inline script."""
+    """Name an inline script as a content security policy does, by its hash."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(asset(name).encode()).digest()).decode()}'"
 
 

@@ -1,1 +1,1 @@
-"""Running a stored experiment again."""
+"""Runs a stored experiment again."""

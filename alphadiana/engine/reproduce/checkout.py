@@ -1,4 +1,4 @@
-"""The code that made a stored run, installed with that commit's locked dependencies."""
+"""Installs the code that made a stored run, with that commit's locked dependencies."""
 
 import re
 import subprocess
@@ -15,7 +15,7 @@ _OTHERWISE = "To use the code installed now, add --current-code."
 
 
 def python_for(manifest: Manifest) -> Path:
-    """This interpreter if it has the same code and packages; else one made in the cache folder."""
+    """Return this interpreter if it has the run's code and packages, else set up one that has."""
     packages, commit = manifest.versions.packages, manifest.commit or ""
     if (
         manifest.sha256.code == provenance.code_sha256()
@@ -43,7 +43,7 @@ def python_for(manifest: Manifest) -> Path:
 
 
 def _extras(checkout: Path, packages: dict[str, str]) -> str:
-    """Those that the run had."""
+    """List the optional extras that the run had installed."""
     project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
     return ",".join(
         extra

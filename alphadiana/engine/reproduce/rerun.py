@@ -1,4 +1,4 @@
-"""Running a stored experiment again, and saying what came out the same."""
+"""Starts the reproduction of a stored run, and says what came out the same."""
 
 import itertools
 import json
@@ -65,7 +65,7 @@ def _config_of(original: RunFolder, overrides: Data) -> Data:
 
 
 def _with_secrets(manifest: Manifest, overrides: Data) -> Data:
-    """From the variables that they came from, so that no other key goes to the run's address."""
+    """Fill in each secret from the variable it came from, so no other key goes to the address."""
     found, given = {}, secrets.separate(overrides)[1]
     for path, name in manifest.secret_variables.items():
         if name not in os.environ and not name.startswith("OPENAI_") and path not in given:
@@ -86,7 +86,7 @@ def _with_secrets(manifest: Manifest, overrides: Data) -> Data:
 
 
 def compare(original: RunFolder, again: RunFolder) -> list[str]:
-    """Writes reproduction.csv, a row per sample, and returns an account of it."""
+    """Write reproduction.csv, with a row per sample, and return an account of it."""
     sides = [_outcomes(Results(folder)) for folder in (original, again)]
     both = sides[0].join(sides[1], tables.SAMPLE, "left", suffix="_again", maintain_order="left")
     differences = [

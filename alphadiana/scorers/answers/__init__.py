@@ -1,1 +1,1 @@
-"""Finding the answer in a final message."""
+"""Finds the answer in a final message."""

@@ -1,4 +1,4 @@
-"""Reading the letter of an option. A letter that merely occurs in the text is never taken."""
+"""Reads the letter of an option. A letter that merely occurs in the text is never taken."""
 
 import re
 import unicodedata
@@ -51,6 +51,8 @@ def reference_letter(reference: str) -> str | None:
 
 
 class Letters(Reader):
+    """Reads answers that name an option by its letter."""
+
     def boxed(self, text: str) -> list[str]:
         return self.stated(text[:1000])
 
@@ -113,7 +115,7 @@ class Letters(Reader):
 
 
 def _names_other_options(text: str, letter: re.Match[str]) -> bool:
-    """The option's own text is "A and B", as in "D) Both A and B"."""
+    """Tell whether the letters that follow are the option's text, as in "D) Both A and B"."""
     rest = text[letter.end() :].lstrip(".:")
     is_label = letter[0].endswith(")") or rest != text[letter.end() :]
     return is_label and bool(

@@ -1,4 +1,4 @@
-"""The places where a message gives an answer outright: boxes and statements."""
+"""Finds the places where a message gives an answer outright: boxes and statements."""
 
 import re
 from collections import deque
@@ -38,6 +38,8 @@ _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*)"|[^,}\n]*')
 
 
 class Mark(NamedTuple):
+    """One boxed answer, or one statement such as "the answer is 5", with its place."""
+
     start: int
     end: int  # of a box, or of the words that introduce a statement
     text: str | None  # None: a box that is never closed
@@ -59,7 +61,7 @@ def closing_brace(text: str, opening: int) -> int | None:
 
 
 def find_marks(message: str) -> list[Mark]:
-    """The last few, in order. One that lies inside a box is part of that box."""
+    """Find the last few marks, in order. One that lies inside a box is part of that box."""
     boxes = [_box(message, found) for found in deque(_BOX.finditer(message), _MAX_MARKS)]
     statements = deque(_STATEMENT.finditer(message), _MAX_MARKS)
     marks: list[Mark] = []

@@ -1,4 +1,4 @@
-"""Reading mathematics out of a sentence."""
+"""Reads mathematics out of a sentence."""
 
 import re
 from itertools import accumulate
@@ -50,17 +50,21 @@ _SOUNDS_FINAL = re.compile(
 
 
 class Span(NamedTuple):
+    """One run of mathematics in a sentence, with the words before and after it."""
+
     before: str
     value: str
     after: str
 
     @property
     def altered(self) -> bool:
-        """As in "at least 5" and "5 plus one"."""
+        """Whether the words around the value change it, as in "at least 5" and "5 plus one"."""
         return bool(_ALTERED_BY.search(self.before) or _ALTERS.match(self.after))
 
 
 class Quantities(Reader):
+    """Reads answers that are numbers or expressions."""
+
     def boxed(self, text: str) -> list[str]:
         if "{" not in text:
             return [text.strip()]
@@ -113,7 +117,7 @@ class Quantities(Reader):
 
 
 def _pick(spans: list[Span]) -> list[str]:
-    """The one in bold, else the last result of a sum, else the last that is more than a
+    """Choose the value in bold, else the last result of a sum, else the last that is more than a
     circumstance ("in 3 days")."""
     places = range(len(spans))
     marks = accumulate(span.before.count("\0") for span in spans)
@@ -142,7 +146,7 @@ def _with_rivals(spans: list[Span], chosen: int) -> list[str]:
 
 
 def _spans(sentence: str) -> list[Span]:
-    """The runs of mathematics between the words, each with the word after it as its unit."""
+    """Find the runs of mathematics between the words, each with its unit if one follows."""
     text = re.sub(r"<<[^<>]*>>", "", unwrap(sentence, keep_text=True))
     text = re.sub(r"(?i)\b(?:negative|(?<=is )minus|^minus) (?=\d)", "-", text)
     text = re.sub(r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(])", "\0", text)  # bold, not a power
@@ -168,7 +172,7 @@ def _spans(sentence: str) -> list[Span]:
 
 
 def _words_only(text: str) -> str:
-    """The marks of bold move to the front, where they hide no word from a pattern."""
+    """Strip markup. The marks of bold move to the front, where they hide no word."""
     return "\0" * text.count("\0") + re.sub(r"[\0$]|\\[()\[\]]", "", text)
 
 

@@ -1,4 +1,4 @@
-"""What the words around an answer do to it. Only English is understood."""
+"""Patterns for the words that hedge, deny or correct an answer. Only English is understood."""
 
 import re
 
@@ -123,7 +123,7 @@ _EXPLANATION = re.compile(
 
 
 def casts_doubt(text: str) -> bool:
-    """A quick test that errs towards True: whether any rule here could bear on a box after it."""
+    """Tell quickly whether any pattern here could bear on a box after it. Errs towards True."""
     words = text.replace("≠", " ne ").encode(errors="replace").translate(_LOWER_LETTERS).split()
     return not _CUES.isdisjoint(words)
 
@@ -134,12 +134,12 @@ def first_sentence(text: str) -> str:
 
 
 def claim(text: str) -> str:
-    """A statement without the reasons that follow it."""
+    """Cut a statement off before the reasons that follow it."""
     return _EXPLANATION.split(first_sentence(text), maxsplit=1)[0].strip()
 
 
 def sentences(text: str) -> list[str]:
-    """Each with its full stop. Displayed mathematics belongs to the line that leads up to it."""
+    """Split text into sentences. Displayed mathematics joins the line that leads up to it."""
     text = re.sub(r"\s*(\\\[|\$\$)\s*(.*?)\s*(\\\]|\$\$)", r" $\2$", text, flags=re.DOTALL)
     lines = SENTENCE_END.sub(lambda end: end[0] + "\n", text).splitlines()
     return [line.strip() for line in lines if re.search(r"[^\W_]", line)]

@@ -1,4 +1,4 @@
-"""Reading and comparing answers that are text."""
+"""Reads and compares answers that are text."""
 
 import re
 import unicodedata
@@ -19,7 +19,7 @@ _REMARK = re.compile(
 
 
 def plain(text: str) -> str:
-    """Without what does not change an answer: markup, case, spacing, an article, a full stop."""
+    """Drop what does not change an answer: markup, case, spacing, an article, a full stop."""
     text = unicodedata.normalize("NFKC", raise_superscripts(unwrap(text)))
     text = re.sub(r"\\[dt]?frac\{(\w+)\}\{(\w+)\}", r"\1/\2", text.translate(_LOOK_ALIKES))
     text = re.sub(r"\\([&%#_]|log|ln|sin|cos|tan)|\\left|\\right|\*\*(?!\d)|^\*\*", r"\1", text)
@@ -47,7 +47,7 @@ def same_text(reference: str, answer: str) -> bool:
 
 
 class Words(Reader):
-    """`whole` is a text that is never cut at its own punctuation, such as "Romeo, not Juliet"."""
+    """Reads text answers. `whole`, such as "Romeo, not Juliet", is never cut at its commas."""
 
     def __init__(self, whole: str = "") -> None:
         self._whole = whole

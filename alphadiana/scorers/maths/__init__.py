@@ -1,1 +1,1 @@
-"""Deciding whether two pieces of mathematics are the same answer."""
+"""Decides whether two pieces of mathematics are the same answer."""

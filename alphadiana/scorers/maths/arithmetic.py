@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 
 MAX_BITS = 200_000
-MAX_FACTORIAL = 15_000
+MAX_FACTORIAL_ARGUMENT = 15_000
 _MAX_LEVELS = 40
 _TOKEN = re.compile(
     r"(?<![\^_\d])(\d+) ?\\frac\{ ?(\d+) ?\}\{ ?(\d+) ?\}(?!\^)|(\d+\.\d*)\\overline\{(\d+)\}"
@@ -15,11 +15,11 @@ _TOKEN = re.compile(
 
 
 class _NotRational(Exception):
-    """Or too large to write out."""
+    """The text is not plain arithmetic, or its value is too large to write out."""
 
 
 def rational(text: str) -> Fraction | None:
-    """The value of tidied LaTeX, if it is plain arithmetic of a size that can be worked out."""
+    """Evaluate tidied LaTeX, if it is plain arithmetic of a size that can be worked out."""
     if text.isdecimal() and len(text) < 100:
         return Fraction(int(text))
     parser = _RationalParser(text)
@@ -31,7 +31,7 @@ def rational(text: str) -> Fraction | None:
 
 
 def with_plain_numbers(text: str) -> str:
-    """Decimals, repeating decimals and mixed numbers as bracketed fractions of integers."""
+    """Rewrite decimals, repeating decimals and mixed numbers as fractions of integers."""
 
     def rewrite(found: re.Match[str]) -> str:
         value = _token(found)
@@ -61,6 +61,8 @@ def _bits(value: Fraction) -> int:
 
 
 class _RationalParser:
+    """Evaluates arithmetic by recursive descent, consuming `tokens` from the end."""
+
     def __init__(self, text: str) -> None:
         self.tokens = [_token(found) for found in _TOKEN.finditer(text)][::-1]
         self._depth = 0
@@ -82,7 +84,7 @@ class _RationalParser:
         sign = self._take("+", "-")
         value = self._atom()
         if self._take("!"):
-            value = Fraction(math.factorial(self._whole(value, 0, MAX_FACTORIAL)))
+            value = Fraction(math.factorial(self._whole(value, 0, MAX_FACTORIAL_ARGUMENT)))
         if self._take("^"):
             most = MAX_BITS // _bits(value)
             value **= self._whole(self._atom(), -most, most)

@@ -1,4 +1,4 @@
-"""Comparing by structure: lists, tuples, matrices and relations, down to single values."""
+"""Compares by structure: lists, tuples, matrices and relations, down to single values."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -54,7 +54,7 @@ def normal_form(text: str) -> str:
 
 
 def is_prose(reference: str) -> bool:
-    """A reference such as `\\text{east}`, which is compared as text."""
+    """Tell whether a reference is words, such as `\\text{east}`, and so is compared as text."""
     if reference[:1].isdigit():
         return False
     words = unwrap(normal_form(reference)).split()
@@ -71,6 +71,8 @@ def same_maths(reference: str, answer: str, tolerance: Fraction = Fraction(0)) -
 
 
 class _MathsComparer:
+    """Compares a reference and an answer part by part, within one tolerance."""
+
     def __init__(self, tolerance: Fraction) -> None:
         self._tolerance = tolerance
 
@@ -97,7 +99,7 @@ class _MathsComparer:
         return same_region(reference, answer)
 
     def _same_lists(self, expected: list[str], given: list[str]) -> bool:
-        """`x = 1, y = 2` is the pair (1, 2), while `x = 1, x = 2` is a list in any order."""
+        """Compare lists. `x = 1, y = 2` is the pair (1, 2); `x = 1, x = 2` is in any order."""
         wanted, offered = _coordinates(expected), _coordinates(given)
         if bool(wanted) != bool(offered):
             plain = given if wanted else expected
@@ -168,7 +170,7 @@ def _is_set(text: str) -> bool:
 
 
 def _members(text: str) -> list[str]:
-    """Of a list or a set, with each ± written out. Anything else is its own one member."""
+    """Split a list or a set, with each ± written out. Anything else is its own one member."""
     name, *value = split(text, r"\\in\b|=")
     if len(value) == 1 and _NAME.fullmatch(name) and _is_set(value[0]):
         text = value[0]
@@ -184,7 +186,7 @@ def _members(text: str) -> list[str]:
 
 
 def _sides(text: str) -> list[str]:
-    """Terms and the relations between them. `1/3 ≈ 0.33` is 1/3, and `x ≈ 0.33` is 0.33."""
+    """Split into terms and relations. `1/3 ≈ 0.33` is 1/3, and `x ≈ 0.33` is 0.33."""
     exact, *rounded = split(text, r"\\approx")
     if rounded:
         text = rounded[-1] if not exact or (_NAME.fullmatch(exact) and len(exact) < 3) else exact
@@ -195,7 +197,7 @@ def _sides(text: str) -> list[str]:
 
 
 def _is_definition(sides: list[str]) -> bool:
-    """`m + n = 113` names its result. `2x = 10` and `x + y = 0` are equations."""
+    """Tell a named result (`m + n = 113`) from an equation (`2x = 10`, `x + y = 0`)."""
     if set(sides[1::2]) != {"="}:
         return False
     if _NAME.fullmatch(sides[0]) or len(sides) > 3:
@@ -212,7 +214,7 @@ def _value_of(member: str) -> str:
 
 
 def _coordinates(members: list[str]) -> list[str]:
-    """The values of `x = 1, y = 2`, if each member names another variable."""
+    """Return the values of `x = 1, y = 2`, if each member names another variable."""
     named = {sides[0]: sides[-1] for sides in map(_sides, members) if sides[1:2] == ["="]}
     stems = {re.sub(r"_\{.*", "", name) for name in named}
     if len(members) < 2 or len(stems) < len(members) or not all(map(_NAME.fullmatch, named)):
@@ -240,7 +242,7 @@ def _vector(text: str) -> list[str]:
 
 
 def _same_relation(expected: list[str], given: list[str]) -> bool:
-    """Term by term; a single relation may also be rearranged and scaled."""
+    """Compare relations term by term. A single one may also be rearranged and scaled."""
     from alphadiana.scorers.maths import symbolic
 
     def facts(sides: list[str]) -> list[tuple[str, symbolic.Expression]]:

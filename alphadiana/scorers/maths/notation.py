@@ -1,4 +1,4 @@
-"""Bringing the many ways of writing mathematics to one form of LaTeX."""
+"""Brings the many ways of writing mathematics to one form of LaTeX."""
 
 import re
 import unicodedata
@@ -119,7 +119,7 @@ _BELOW_1000 = rf"(?:(\w+) hundred(?: and)? ?)?({_BELOW_100})?"
 
 
 def is_word(letters: str) -> bool:
-    """As opposed to a product of variables or the name of a function."""
+    """Tell a word from a product of variables or the name of a function."""
     letters = letters.lower()
     if not letters.isalpha() or letters in _NOT_WORDS:
         return False
@@ -131,7 +131,7 @@ def is_word(letters: str) -> bool:
 
 
 def spelt_number(text: str) -> int | None:
-    """Below a thousand."""
+    """Read a number below a thousand that is written in words."""
     found = re.fullmatch(_BELOW_1000, text.lower().replace("-", " ").strip(" .*"))
     if not (found and found[0]) or (found[1] and found[1] not in _ONES):
         return None
@@ -156,7 +156,7 @@ def unwrap(text: str, *, keep_text: bool = False) -> str:
 
 
 def raise_superscripts(text: str) -> str:
-    """Unicode normalisation would turn 2² into 22."""
+    """Rewrite superscripts as powers, before Unicode normalisation turns 2² into 22."""
     return _SUPERSCRIPTS.sub(lambda s: "^{" + unicodedata.normalize("NFKC", s[0]) + "}", text)
 
 
@@ -181,12 +181,12 @@ def tidy(text: str) -> str:
 
 
 def squeeze(text: str) -> str:
-    """Without the spaces that mean nothing."""
+    """Drop the spaces that mean nothing."""
     return re.sub(r"(?<!\d) | (?!\d)", "", text)
 
 
 def split(text: str, separator: str) -> list[str]:
-    """At each match of `separator` outside brackets. What it captures is returned too."""
+    """Split at each match of `separator` outside brackets. What it captures is returned too."""
     parts, start, depth = [], 0, 0
     for found in re.finditer(rf"(?P<cut>{separator})|\\[a-zA-Z]+|\\\\|[()\[\]{{}}]", text):
         if found["cut"] is None:
@@ -199,7 +199,7 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def enclosed(text: str) -> tuple[str, str, str] | None:
-    """The brackets around the whole of `text`, and what is between them."""
+    """Return the brackets around the whole of `text`, and what is between them."""
     found = re.fullmatch(r"([(\[]|\\?\{)(.*?)([)\]]|\\?\})", text)
     if not found:
         return None

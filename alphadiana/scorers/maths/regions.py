@@ -1,4 +1,4 @@
-"""Sets of real numbers, written as intervals, as inequalities or by a rule."""
+"""Compares sets of real numbers, written as intervals, as inequalities or by a rule."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _MIRRORED = {"<": ">", ">": "<", r"\le": r"\ge", r"\ge": r"\le"}
 
 
 class _NoRegion(Exception):
-    pass
+    """The text does not describe a set of real numbers."""
 
 
 def same_region(first: str, second: str) -> bool:
@@ -87,7 +87,7 @@ def _bracketed(text: str, variables: set[str]) -> Region:
 
 
 def _solutions(chain: list[str], variables: set[str]) -> Region:
-    """Of `a < x`, `a < x < b` and the like. Nothing is solved: the variable must stand alone."""
+    """Read the set that `a < x < b` and the like describe. The variable must stand alone."""
     place = next((i for i in range(0, len(chain), 2) if _is_variable(chain[i])), None)
     if place is None or place > 2 or len(chain) - place > 3:
         raise _NoRegion

@@ -1,4 +1,4 @@
-"""Comparing two single values."""
+"""Compares two single values."""
 
 import re
 from fractions import Fraction
@@ -58,6 +58,6 @@ def _as_maths(text: str) -> str:
 
 
 def _has_words(text: str) -> bool:
-    """Words must not be multiplied out: "silent" is not "listen"."""
+    """Tell whether it holds words, which must not be multiplied out: "silent" is not "listen"."""
     words = re.findall(r"(?<![\\a-zA-Z])[a-zA-Z]{3,}|^[a-zA-Z]{2}$", text)
     return not text or any(map(is_word, words)) or bool(re.search(r"[:?%\"]|[^\x00-\x7f°]", text))

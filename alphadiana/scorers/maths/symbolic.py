@@ -1,4 +1,4 @@
-"""Expressions that need SymPy. Math-Verify reads them; it compares those that have no value.
+"""Compares expressions that need SymPy. Math-Verify compares only those that have no value.
 
 Its own comparison rounds to six places and drops tiny differences, so wherever both sides can be
 evaluated, their difference decides, at whatever precision it takes to see one.
@@ -14,7 +14,7 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, latex2sympy
 from math_verify import verify
 from sympy.core.evalf import PrecisionExhausted
 
-from alphadiana.scorers.maths.arithmetic import MAX_BITS, MAX_FACTORIAL, with_plain_numbers
+from alphadiana.scorers.maths.arithmetic import MAX_BITS, MAX_FACTORIAL_ARGUMENT, with_plain_numbers
 
 Expression = Any
 
@@ -33,7 +33,7 @@ _Huge = sympy.Function("Huge")
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Expression | None:
-    """Exact, and evaluated as far as is safe. None if it is not one expression."""
+    """Read one expression exactly, and evaluate it as far as is safe. None if it is not one."""
     depth = deepest = 0
     for bracket in re.findall(r"[(){}]", text):
         deepest = max(deepest, depth := depth + (1 if bracket in "({" else -1))
@@ -72,7 +72,7 @@ def equal(first: Expression, second: Expression) -> bool:
 
 
 def proportion(first: Expression, second: Expression) -> Expression | None:
-    """The constant, other than 0, that `second` must be multiplied by to give `first`."""
+    """Find the constant, other than 0, that `second` must be multiplied by to give `first`."""
     for point in _points(first.free_symbols | second.free_symbols, whole=False):
         factor = _evaluate(first, point) / _evaluate(second, point)
         if factor.is_finite and factor.is_zero is False:
@@ -81,7 +81,7 @@ def proportion(first: Expression, second: Expression) -> Expression | None:
 
 
 def _agree_in_value(difference: Expression) -> bool | None:
-    """None if it cannot be evaluated."""
+    """Tell whether the difference is 0 at every trial point. None if it cannot be evaluated."""
     tried = 0
     for point in _points(difference.free_symbols, whole=True):
         value = _evaluate(difference, point)
@@ -106,7 +106,7 @@ def _digits_in(value: Expression) -> int:
 
 
 def _points(unknowns: set[Expression], whole: bool) -> list[dict[Expression, Expression]]:
-    """Values to try. With `whole`, the letters that stand for counts get positive integers."""
+    """Choose values to try. With `whole`, letters that stand for counts get positive integers."""
     symbols = sorted(unknowns, key=str)
 
     def value(symbol: Expression, place: int, turn: int) -> Expression:
@@ -118,8 +118,8 @@ def _points(unknowns: set[Expression], whole: bool) -> list[dict[Expression, Exp
 
 
 def _evaluate(node: Expression, point: dict[Expression, Expression]) -> Expression:
-    """From the leaves up. A number too large to write out becomes a call of an unknown function,
-    which equals only the same call."""
+    """Evaluate at a point, from the leaves up. A number too large to write out becomes a call of an
+    unknown function, which equals only the same call."""
     if not node.args:
         return point.get(node, node)
     if isinstance(node, sympy.Sum | sympy.Product | sympy.Integral | sympy.Limit):
@@ -137,7 +137,7 @@ def _evaluate(node: Expression, point: dict[Expression, Expression]) -> Expressi
         return _Huge(*parts)
     elif isinstance(node, sympy.factorial | sympy.binomial | sympy.gamma):
         few_chosen = len(parts) == 2 and not _exceeds(parts[1], 100)
-        if _exceeds(parts[0], MAX_FACTORIAL) and not few_chosen:
+        if _exceeds(parts[0], MAX_FACTORIAL_ARGUMENT) and not few_chosen:
             return _Huge(sympy.Function(str(node.func) + "_of")(*parts))
     elif isinstance(node, sympy.exp) and _exceeds(parts[0], MAX_BITS):
         return _Huge(sympy.E, parts[0])

@@ -1,4 +1,4 @@
-"""Parting a value from the unit that follows it."""
+"""Separates a value from the unit that follows it."""
 
 import re
 
@@ -34,7 +34,7 @@ _LAST_WORD = re.compile(
 
 
 def split_unit(text: str, *, bare_letters: bool = False) -> tuple[str, str]:
-    """`bare_letters` reads "5 m" as metres. A scale, as in "2 million", stays in the value."""
+    """Split off the unit. `bare_letters` reads "5 m" as metres; "million" stays in the value."""
     if based := re.fullmatch(r"([\dA-F]+)_\{(\d+)\}", text):
         return (based[1], f"base {based[2]}") if based[1][0].isdigit() else (text, "")
     if ordinal := re.fullmatch(r"(\d+) ?\^?\{?(?:\\text\{)?(?:st|nd|rd|th)\}*", text):
@@ -66,12 +66,12 @@ def split_unit(text: str, *, bare_letters: bool = False) -> tuple[str, str]:
 
 
 def same_unit(first: str, second: str) -> bool:
-    """A unit may be left out, but not be another one."""
+    """Tell whether units agree. One may be left out, but may not be a different one."""
     return first == second or not first or not second
 
 
 def _canonical(words: list[str]) -> str:
-    """Only measures count: "marbles left" says nothing that could differ."""
+    """Spell a unit in one way. Only measures count, so "marbles left" is no unit."""
     powers = {"square": "^{2}", "sq": "^{2}", "squared": "^{2}", "cubic": "^{3}", "cubed": "^{3}"}
     names = [_SPELLINGS[word] for word in words if word in _SPELLINGS]
     exponents = [powers.get(word, word) for word in words if word in powers or word[0] == "^"]

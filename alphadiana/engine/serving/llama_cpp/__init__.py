@@ -15,7 +15,7 @@ _TEMPLATE = Path(__file__).with_name("chatml-tools.jinja")
 
 
 def server_command(model: str) -> list[str]:
-    """Downloads what is not in the cache yet. `model` is a SmolLM2 id on the Hub or a GGUF file."""
+    """Make the server's command, downloading what it needs. `model` is SmolLM2 or a GGUF file."""
     is_file = model.endswith(".gguf")
     if not (Path(model).is_file() if is_file else "smollm2" in model.lower()):
         raise ConfigError(

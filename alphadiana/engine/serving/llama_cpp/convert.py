@@ -1,4 +1,4 @@
-"""A SmolLM2-Instruct safetensors folder as a Q8_0 GGUF file, without torch."""
+"""Converts a SmolLM2-Instruct safetensors folder to a Q8_0 GGUF file, without torch."""
 
 import json
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def bf16_tensors(path: Path) -> Iterator[tuple[str, Tensor]]:
 
 
 def interleave_rotary_rows(matrix: Tensor, head_size: int) -> Tensor:
-    """The checkpoint pairs row i with i + head_size/2; llama.cpp pairs neighbours."""
+    """Reorder rows for llama.cpp, which pairs neighbours, not row i with i + head_size/2."""
     rows = np.arange(len(matrix))
     offset = rows % head_size
     return matrix[rows - offset + offset // 2 + (offset % 2) * (head_size // 2)]
