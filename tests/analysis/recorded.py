@@ -37,7 +37,7 @@ def record_run(folder, name, outcomes, settings=None, *, tokens=10, steps=None):
     write_manifest(run, {}, None)
     attempts, grades = Journal(run.folder.attempts_dir), Journal(run.folder.grades_dir)
     trajectory = steps or [Step("user", "Task"), Step("assistant", "So 1.\n\nAnswer: 1", call=0)]
-    blob = attempts.keep(msgspec.json.encode(Transcript("Answer: 1", trajectory=trajectory)))
+    blob = attempts.write_blob(msgspec.json.encode(Transcript("Answer: 1", trajectory=trajectory)))
     serial = 0
     for task, letters in zip(run.folder.tasks.values(), tasks, strict=True):
         fingerprint = grade_fingerprint(run.folder.manifest.fingerprints.grading, task)

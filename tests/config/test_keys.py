@@ -6,7 +6,7 @@ from alphadiana.config.experiment import load_experiment
 from alphadiana.config.files import nest
 from alphadiana.engine.components import job_config
 from alphadiana.engine.plan import write
-from alphadiana.scorers.llm_judge import JudgeConfig
+from alphadiana.scorers.llm_judge import LLMJudgeConfig
 from tests.support import experiment, sums
 
 A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
@@ -95,7 +95,7 @@ def test_a_job_does_not_fall_back_anew(load, monkeypatch, at_the_start):
     monkeypatch.setenv("OPENAI_API_KEY", "env")
     config = job_config(run.folder)
     assert not run.resolved.agent.Config.parse(config.agent.config).api_key
-    assert not JudgeConfig.parse(config.scorer.config).api_key
+    assert not LLMJudgeConfig.parse(config.scorer.config).api_key
 
 
 def test_a_reproduction_elsewhere_gets_the_key_only_on_purpose(project, start_endpoint):
