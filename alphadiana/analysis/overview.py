@@ -1,4 +1,4 @@
-"""What reports and comparisons need of a run. A study holds one per cell, so it is kept small."""
+"""Condenses a run to what reports and comparisons need."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,10 @@ from alphadiana.records import digest
 _NOT_SETTINGS = ("run_id", "output_dir", "benchmark.config.problems")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, kw_only=True)
 class Overview:
+    """A run's settings, summary and scores by task. It is small, as a study holds many."""
+
     path: Path
     run_id: str
     labels: dict[str, str]
@@ -36,17 +38,17 @@ class Overview:
         settings = _flat(manifest.config | {"benchmark": benchmark}) | _flat(manifest.experiment)
         settings |= {"commit": manifest.commit, "sha256.code": manifest.sha256.code}
         return cls(
-            results.folder.path,
-            results.run_id,
-            manifest.labels,
-            results.summary,
-            manifest.experiment,
-            {key: value for key, value in settings.items() if key not in _NOT_SETTINGS},
-            {key: getattr(manifest, key) for key in ("created", "commit", "dirty")},
-            results.tasks.with_columns(
+            path=results.folder.path,
+            run_id=results.run_id,
+            labels=manifest.labels,
+            summary=results.summary,
+            experiment=manifest.experiment,
+            settings={key: value for key, value in settings.items() if key not in _NOT_SETTINGS},
+            provenance={key: getattr(manifest, key) for key in ("created", "commit", "dirty")},
+            tasks=results.tasks.with_columns(
                 problem=pl.Series(problems).hash(), reference=pl.Series(references).hash()
             ),
-            stored_trajectories(results) if trajectories is None else trajectories,
+            trajectories=stored_trajectories(results) if trajectories is None else trajectories,
         )
 
     @property

@@ -1,4 +1,4 @@
-"""A run as polars frames, whether it is finished, live or dead."""
+"""Reads a run as polars frames, whether it is finished, live or dead."""
 
 import logging
 import threading
@@ -17,20 +17,14 @@ from alphadiana.errors import DamagedFrame, StoreError
 from alphadiana.records import Attachment, Blob, Task, Transcript
 from alphadiana.store.run_folder import RunFolder, find_runs
 
-OUTCOMES = ("correct", "incorrect", "unknown")
-OUTCOME = (
-    pl.col("correct")
-    .replace_strict(
-        {True: "correct", False: "incorrect"}, default="unknown", return_dtype=pl.String
-    )
-    .alias("outcome")
-)
+_GRADES = {True: "correct", False: "incorrect"}
+OUTCOME = pl.col("correct").replace_strict(_GRADES, default="unknown").alias("outcome")
 
 log = logging.getLogger(__name__)
 
 
 class Results:
-    """What was recorded when it was opened. Open it again to see more of a live run."""
+    """A run's records as they were when it was opened. Open a live run again to see more."""
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.run_id = folder, folder.manifest.run_id
@@ -75,23 +69,23 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        config = self.folder.manifest.config
+        config, policy = self.folder.manifest.config, self.folder.manifest.memory_policy
         sandbox = config["sandbox"] and config["sandbox"]["name"]
         counts = summarise(self.samples, self.attempts, self.folder.damage)
         return {
             "run_id": self.run_id,
             **counts,
-            **score_statistics(self.samples, self.tasks, config["memory"]["policy"]),
+            **score_statistics(self.samples, self.tasks, policy),
             **cost_statistics(self.attempts, counts, config["prices"]),
             "served_model": self.folder.served_model,
-            "memory_policy": config["memory"]["policy"],
+            "memory_policy": policy,
             "sandbox": sandbox,
             "isolated": sandbox != "local",
             "stamp": self.stamp,
         }
 
     def attempt(self, task_id: str, sample_id: int = 0, attempt: int = -1) -> dict[str, Any]:
-        """A row of `attempts`; by default the sample's latest."""
+        """Return a row of `attempts`; by default the sample's latest."""
         rows = self.attempts.filter(task_id=str(task_id), sample_id=sample_id)
         if not -len(rows) <= attempt < len(rows):
             raise StoreError(
@@ -100,7 +94,7 @@ class Results:
         return rows.row(attempt, named=True)
 
     def transcript(self, row: dict[str, Any]) -> Transcript:
-        """Of a row of `attempts` or `samples`. Empty if the attempt has no end record."""
+        """Read the transcript for a row of `attempts` or `samples`. Empty if it never ended."""
         if row["transcript_offset"] is None:
             return Transcript()
         blob = Blob(row["transcript_offset"], row["transcript_size"])
@@ -113,10 +107,9 @@ class Results:
     def logprobs(
         self, task_id: str, sample_id: int = 0, attempt: int = -1, *, alternatives: bool = True
     ) -> pl.DataFrame:
-        """A row per token of one attempt."""
-        return self.logprobs_of(
-            self.attempt(task_id, sample_id, attempt), alternatives=alternatives
-        )
+        """Read one attempt's logprobs, with a row per token."""
+        row = self.attempt(task_id, sample_id, attempt)
+        return self.logprobs_of(row, alternatives=alternatives)
 
     def logprobs_of(self, row: dict[str, Any], *, alternatives: bool = True) -> pl.DataFrame:
         from alphadiana.endpoint.logprobs import to_frame

@@ -1,4 +1,4 @@
-"""Turning the cells of a row into text, options and images."""
+"""Turns the cells of a row into text, options and images."""
 
 import ast
 import base64
@@ -12,11 +12,11 @@ from alphadiana.records import Attachment
 
 _SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 _SIGNATURES |= {b"BM": "bmp", b"II*\0": "tiff", b"MM\0*": "tiff"}
-_MAX_IMAGE = 64 * 2**20
+_MAX_IMAGE_BYTES = 64 * 2**20
 
 
 class BadRow(Exception):
-    """Whoever catches it knows where the row is."""
+    """A row cannot become a task. The code that catches this adds the file and line."""
 
 
 def text(value: Any, what: str) -> str:
@@ -33,8 +33,14 @@ def text(value: Any, what: str) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def category(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return text(value, "category").strip()
+
+
 def options(value: Any) -> list[str]:
-    """A list, a list written out as text, or a mapping from letters."""
+    """Read the options from a list, a list written out as text, or a mapping from letters."""
     if isinstance(value, str):
         try:
             value = ast.literal_eval(value.strip())
@@ -48,7 +54,7 @@ def options(value: Any) -> list[str]:
 
 
 def right_option(choices: list[str], answer: str, form: str | None) -> int:
-    """The place of the option that `answer` names, by its letter, its text or its index."""
+    """Find the place of the option that `answer` names, by its letter, its text or its index."""
     letters = list(ascii_uppercase[: len(choices)])
     names = {"letter": letters, "text": choices, "index": list(map(str, range(len(choices))))}
     keys = {"letter": answer.strip("()").upper(), "text": answer, "index": answer}
@@ -72,7 +78,7 @@ def shuffled(choices: list[str], right: int, seed: int) -> tuple[list[str], int]
 
 
 def image(value: Any, name: str, folder: Path | None) -> Attachment:
-    """From bytes, a data URL or a file in `folder`. A downloaded dataset may name no file."""
+    """Read an image from bytes, a data URL or a file in `folder`, which a download lacks."""
     if isinstance(value, dict):
         value = value.get("bytes") or value.get("path")
     if isinstance(value, str) and value.startswith("data:"):
@@ -83,10 +89,10 @@ def image(value: Any, name: str, folder: Path | None) -> Attachment:
     elif isinstance(value, str) and folder:
         try:
             with (folder / value).open("rb") as file:
-                value = file.read(_MAX_IMAGE + 1)
+                value = file.read(_MAX_IMAGE_BYTES + 1)
         except (OSError, ValueError) as error:
             raise BadRow(f"cannot read the image {value[:200]!r}: {error}") from None
-    if not isinstance(value, bytes) or len(value) > _MAX_IMAGE:
+    if not isinstance(value, bytes) or len(value) > _MAX_IMAGE_BYTES:
         raise BadRow(f"{name} must be bytes, a data URL or a local file, of at most 64 MB")
     kind = next((kind for start, kind in _SIGNATURES.items() if value.startswith(start)), None)
     if kind is None:

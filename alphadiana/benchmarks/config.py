@@ -7,7 +7,14 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_valid
 from alphadiana.settings import Settings
 
 
+def as_list(value: Any) -> list[Any]:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 class DatasetConfig(Settings):
+    """Says where the rows are, which column holds what, and which rows to run."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     path: str = Field("", description="A JSONL, JSON, CSV, TSV or Parquet file to read instead.")

@@ -11,6 +11,7 @@ from alphadiana.benchmarks import cells
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.benchmarks.cells import BadRow
 from alphadiana.benchmarks.config import DatasetConfig
+from alphadiana.benchmarks.hub import find_split
 from alphadiana.benchmarks.layout import Columns, Layout, column_key
 from alphadiana.benchmarks.rows import Row, Rows, counts_lines, read_rows
 from alphadiana.errors import ConfigError, suggestion
@@ -21,7 +22,7 @@ LETTER = "Answer the question. End your reply with the letter of the right optio
 
 
 class Dataset(Benchmark):
-    """A subclass sets `layout`, and overrides `task` if its rows need more."""
+    """Makes a task of each row. A subclass sets `layout`, and overrides `task` if it must."""
 
     name = "huggingface"
     scorer = "math_verify"
@@ -54,9 +55,8 @@ class Dataset(Benchmark):
         seen_categories: set[str] = set()
         for index, task in self._tasks():
             seen_categories.add(task.category)
-            if (ids and task.task_id not in ids) or (
-                categories and column_key(task.category) not in categories
-            ):
+            is_elsewhere = categories and column_key(task.category) not in categories
+            if is_elsewhere or (ids and task.task_id not in ids):
                 continue
             tasks[index] = task
             if len(tasks) == config.max_tasks and not (ids or categories or config.dataset_indices):
@@ -70,7 +70,7 @@ class Dataset(Benchmark):
         return selected
 
     def sources(self) -> Iterator[tuple[str, Rows]]:
-        """Each with the words that lead up to a row's number in an error."""
+        """Yield each file's rows, with the words that lead up to a row's number in an error."""
         layout, config = self.layout, self.config
         single = Path(config.path or layout.dataset).expanduser()
         if config.path or single.is_file():
@@ -78,8 +78,6 @@ class Dataset(Benchmark):
         elif not layout.dataset:
             raise ConfigError(f"the {self.name} benchmark needs `dataset` or `path`")
         else:
-            from alphadiana.benchmarks.hub import find_split
-
             found = find_split(layout.dataset, layout.data_config, layout.split, config.revision)
             files = list(map(Path, found.files))
             self._provenance |= {"source": layout.dataset, "data_config": layout.data_config}
@@ -92,7 +90,7 @@ class Dataset(Benchmark):
             yield f"{path}, {unit}", read_rows(path, layout)
 
     def task(self, row: Row, columns: Columns, index: int) -> Task | None:
-        """None leaves the row out."""
+        """Turn one row into a task, or return None to leave it out."""
         problem = cells.text(row[columns.problem], "problem").strip() if columns.problem else ""
         if not problem:
             raise BadRow(f"the problem is missing or empty. {_remedy('problem', row)}")
@@ -103,15 +101,8 @@ class Dataset(Benchmark):
         if not name:
             raise BadRow("the id is empty")
         category = row[columns.category] if columns.category else ""
-        task = Task(
-            self.layout.id_prefix + name,
-            problem,
-            answer,
-            self._images(row, columns) if columns.images else (),
-            ", ".join(map(str, category))
-            if isinstance(category, list)
-            else cells.text(category, "category").strip(),
-        )
+        images = self._images(row, columns) if columns.images else ()
+        task = Task(self.layout.id_prefix + name, problem, answer, images, cells.category(category))
         listed = row[columns.options] if columns.options else None
         if not listed and columns.lettered and len(answer) == 1 and answer.isalpha():
             listed = [row[column] for column in columns.lettered]
@@ -147,7 +138,7 @@ class Dataset(Benchmark):
         )
 
     def _check_selection(self, tasks: dict[int, Task], seen_categories: set[str]) -> None:
-        """A setting that matches nothing is a slip, and would quietly change the run."""
+        """Refuse a setting that matches nothing. It is a slip that would change the run."""
         config, ids = self.config, set(self.config.task_ids)
         present = {key for columns in self._shapes.values() for key in columns.by_key}
         for name in filter(None, [*(config.image_fields or ()), config.category_field]):
@@ -182,8 +173,7 @@ class Dataset(Benchmark):
         return tuple(cells.image(v, name, self._image_folder) for name, v in named.items() if v)
 
     def _tasks(self) -> Iterator[tuple[int, Task]]:
-        wanted, index = set(self.config.dataset_indices), -1
-        known = self._shapes
+        wanted, index, known = set(self.config.dataset_indices), -1, self._shapes
         places: dict[str, int] = {}
         for where, rows in self.sources():
             for number, row in rows:

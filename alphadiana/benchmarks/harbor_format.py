@@ -10,18 +10,19 @@ NetworkMode = Literal["public", "no-network", "allowlist"]
 
 
 def _megabytes(size: Any) -> Any:
-    found = (
-        re.fullmatch(r"([\d.]+)([KMG])", size.strip().upper()) if isinstance(size, str) else None
-    )
+    found = isinstance(size, str) and re.fullmatch(r"([\d.]+)([KMG])", size.strip().upper())
     return int(float(found[1]) * 1024 ** ("KMG".index(found[2]) - 1)) if found else size
 
 
-class _Table(BaseModel):
-    # Harbor itself passes over keys that it does not know.
+class _TomlTable(BaseModel):
+    """A table of `task.toml`. Unknown keys are passed over, as Harbor itself does."""
+
     model_config = ConfigDict(extra="ignore", defer_build=True, allow_inf_nan=False)
 
 
-class Phase(_Table):
+class Phase(_TomlTable):
+    """The settings of one phase of a task: the agent, the verifier or the solution."""
+
     timeout_sec: PositiveFloat | None = None
     user: str | int | None = None
     network_mode: NetworkMode | None = None
@@ -29,13 +30,17 @@ class Phase(_Table):
 
 
 class Verifier(Phase):
+    """The `[verifier]` table, which says how the tests run."""
+
     timeout_sec: PositiveFloat = 600
     environment_mode: Literal["shared", "separate"] | None = None
     environment: Any = None
     collect: Any = None
 
 
-class Healthcheck(_Table):
+class Healthcheck(_TomlTable):
+    """A command that succeeds once the task's container is ready."""
+
     command: str
     interval_sec: float = 5
     timeout_sec: float = 30
@@ -44,7 +49,9 @@ class Healthcheck(_Table):
     retries: int = 3
 
 
-class Environment(_Table):
+class Environment(_TomlTable):
+    """The `[environment]` table, which gives the task's image and resources."""
+
     docker_image: str | None = None
     build_timeout_sec: PositiveFloat = 600
     os: str = "linux"
@@ -65,7 +72,9 @@ class Environment(_Table):
     allow_internet: bool = True
 
 
-class TaskFile(_Table):
+class TaskFile(_TomlTable):
+    """The whole of a `task.toml`."""
+
     metadata: dict[str, Any] = {}
     agent: Phase = Field(default_factory=Phase)
     verifier: Verifier = Field(default_factory=Verifier)

@@ -1,13 +1,16 @@
-"""Finding the files of one split of a Hugging Face dataset, on the Hub or in a folder."""
+"""Finds the files of one split of a Hugging Face dataset, on the Hub or in a folder."""
 
 import glob
 import re
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import yaml
 from msgspec import Struct, convert
 
+from alphadiana.benchmarks.config import as_list
 from alphadiana.benchmarks.rows import SUFFIXES
 from alphadiana.errors import ConfigError, DownloadError, suggestion
 from alphadiana.records import digest
@@ -19,12 +22,14 @@ _NOT_DATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "co
 
 
 class Split(Struct):
+    """The local files of one split, and the commit that they were downloaded from."""
+
     files: list[str]
     commit: str = ""
 
 
 def find_split(dataset: str, subset: str, split: str, revision: str) -> Split:
-    """The first call downloads it and pins its commit. Later ones use no network."""
+    """Find a split's files. The first call downloads and pins them; later ones use no network."""
     if (folder := Path(dataset).expanduser()).is_dir():
         return Split(_data_files(folder, dataset, subset, split))
     if not re.fullmatch(r"\w[\w.-]*(?:/\w[\w.-]*)?", dataset):
@@ -49,12 +54,9 @@ def _download(dataset: str, revision: str, patterns: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
 
     by_hand = "Or copy its files here, and give their folder as `dataset` or one file as `path`."
+    download = partial(snapshot_download, dataset, repo_type="dataset", revision=revision)
     try:
-        return Path(
-            snapshot_download(
-                dataset, repo_type="dataset", revision=revision, allow_patterns=patterns
-            )
-        )
+        return Path(download(allow_patterns=patterns))
     except errors.GatedRepoError as error:
         raise ConfigError(
             f"the dataset {dataset} is gated. Accept its terms on its Hugging Face page, then set "
@@ -76,9 +78,7 @@ def _download(dataset: str, revision: str, patterns: list[str]) -> Path:
 
 
 def _listed_patterns(folder: Path, dataset: str, subset: str, split: str) -> list[str]:
-    """From the `configs` at the head of the dataset's README, if it has any."""
-    import yaml
-
+    """Read the split's file patterns from the head of the dataset's README, if it has any."""
     card = folder / "README.md"
     text = card.read_text(encoding="utf-8-sig", errors="replace") if card.exists() else ""
     head = re.match(r"\s*---\n(.*?)\n---", text, re.DOTALL)
@@ -101,16 +101,12 @@ def _listed_patterns(folder: Path, dataset: str, subset: str, split: str) -> lis
 
 
 def _splits(config: dict[str, Any]) -> dict[str, list[str]]:
-    def as_list(value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [value]
-
     prefix = f"{glob.escape(config['data_dir'])}/" if config.get("data_dir") else ""
     splits: dict[str, list[str]] = {}
     for entry in as_list(config.get("data_files") or []):
-        split, paths = (
-            ("train", entry) if isinstance(entry, str) else (entry["split"], entry["path"])
-        )
-        splits.setdefault(str(split), []).extend(prefix + path for path in as_list(paths))
+        files = {"split": "train", "path": entry} if isinstance(entry, str) else entry
+        patterns = splits.setdefault(str(files["split"]), [])
+        patterns += [prefix + path for path in as_list(files["path"])]
     return splits
 
 
@@ -138,7 +134,7 @@ def _data_files(folder: Path, dataset: str, subset: str, split: str) -> list[str
 
 
 def _by_convention(names: list[str], subset: str, split: str) -> list[str]:
-    """A split is named in the path of its files. Files that name none are the training split."""
+    """Pick the files whose path names the split. Files that name none are the training split."""
     if subset not in ("", "default"):
         names = [name for name in names if subset in name.split("/")[:-1]]
     chosen = [name for name in names if re.search(rf"(?<![a-z]){re.escape(split)}(?![a-z])", name)]

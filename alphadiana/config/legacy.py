@@ -1,9 +1,9 @@
-"""Files written for the original AlphaDiana, in our terms. These are the keys that move
-between blocks; `original_keys.py` lists the others."""
+"""Translates files written for the original AlphaDiana. It handles the keys that move between
+blocks; `original_keys.py` lists the others."""
 
 from typing import Any
 
-from alphadiana.config.files import Data
+from alphadiana.config.files import Data, block_at
 from alphadiana.errors import ConfigError, suggestion
 from alphadiana.settings import merge
 
@@ -14,7 +14,7 @@ _MEMORY_KEYS = ("memory_scope", "persistent_memory", "memory_enabled", "memory_f
 
 
 def spell_out(data: Data) -> Data:
-    """One spelling for each block, so that overrides can use either."""
+    """Expand shorthands and old names of blocks, so that overrides can use any spelling."""
     data = dict(data)
     for old, new in _BLOCKS.items():
         if old in data and new in data:
@@ -35,12 +35,9 @@ def spell_out(data: Data) -> Data:
 
 
 def adopt_filter(data: Data, ignored: list[str]) -> Data:
-    """The original's Minimal condition is only the address of a filter that the user starts. This
-    comes before variables are expanded: with that one unset, the run would have all its tools."""
-    agent = data.get("agent")
-    config = agent.get("config") if isinstance(agent, dict) else None
-    if not isinstance(config, dict):
-        return data
+    """Replace the address of the original's tool filter by the built-in filter. Call it before
+    variables are expanded: with that one unset, the run would have all its tools."""
+    config = block_at(data, "agent.config")
     keys = [key for key, value in config.items() if "TOOL_FILTER_BASE_URL" in str(value)]
     if not keys:
         return data

@@ -1,31 +1,27 @@
-"""Making a run's agent, sandbox and scorer inside a job, from the stored settings."""
+"""Builds a run's settings, agent, sandbox and scorer inside a job, from the manifest."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from alphadiana.config import masking, secrets
-from alphadiana.config.changes import (
-    Change,
-    recorded_sources,
-    shared_edits,
-    value_changes,
-)
+from alphadiana.config.changes import Change, recorded_sources, shared_edits, value_changes
 from alphadiana.config.schema import RunConfig
 from alphadiana.endpoint.config import NO_KEY, ModelConfig
 from alphadiana.errors import Halt
+from alphadiana.harness.base import Agent
+from alphadiana.harness.registry import AgentRegistry
 from alphadiana.records import digest
 from alphadiana.registry import Registry
+from alphadiana.sandboxes.base import Sandbox
+from alphadiana.sandboxes.registry import SandboxRegistry
+from alphadiana.scorers.base import Scorer
+from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.store.manifest import INSTRUCTION
 from alphadiana.store.run_folder import RunFolder
 
-if TYPE_CHECKING:
-    from alphadiana.harness.base import Agent
-    from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.scorers.base import Scorer
-
 
 def job_config(folder: RunFolder) -> RunConfig:
-    """The run's stored config, with the secrets that this invocation passed on."""
+    """Return the run's stored config, with the secrets that this invocation passed on."""
     stored = secrets.restore(folder.manifest.config, secrets.exported(str(folder.path)))
     agent, scorer = (stored[kind]["config"] for kind in ("agent", "scorer"))
     # Who gets a key was settled when the run began, whatever this node's environment holds.
@@ -36,16 +32,12 @@ def job_config(folder: RunFolder) -> RunConfig:
 
 
 def job_instruction(folder: RunFolder) -> str:
-    """The benchmark's instruction, with any secret that the manifest leaves out of it."""
+    """Return the benchmark's instruction, with any secret that the manifest leaves out."""
     return secrets.exported(str(folder.path)).get(INSTRUCTION, folder.manifest.instruction)
 
 
-def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "Agent":
-    """Make the agent. Raises Halt if its code has changed while the job was queued."""
-    from alphadiana.harness.registry import AgentRegistry
-    from alphadiana.sandboxes.registry import SandboxRegistry
-    from alphadiana.scorers.registry import ScorerRegistry
-
+def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> Agent:
+    """Make the agent. Raise Halt if its code has changed, as it may while a job is queued."""
     agent = AgentRegistry.create(config.agent.name, config.agent.config | access)
     check_source(folder, AgentRegistry, config.agent.name)
     if config.sandbox and config.scorer:
@@ -58,18 +50,14 @@ def job_agent(folder: RunFolder, config: RunConfig, access: dict[str, str]) -> "
     return agent
 
 
-def job_sandbox(config: RunConfig, hidden: list[str]) -> "Sandbox":
-    from alphadiana.sandboxes.registry import SandboxRegistry
-
+def job_sandbox(config: RunConfig, hidden: list[str]) -> Sandbox:
     assert config.sandbox
     sandbox = SandboxRegistry.create(config.sandbox.name, config.sandbox.config)
     sandbox.hidden = [Path(path) for path in hidden]
     return sandbox
 
 
-def job_scorer(config: RunConfig) -> "Scorer":
-    from alphadiana.scorers.registry import ScorerRegistry
-
+def job_scorer(config: RunConfig) -> Scorer:
     assert config.scorer
     return ScorerRegistry.create(config.scorer.name, config.scorer.config)
 

@@ -1,3 +1,5 @@
+"""The benchmark of a reproduction. Manifests record its import path, so it must not move."""
+
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +12,22 @@ from alphadiana.settings import Settings
 from alphadiana.store.run_folder import RunFolder
 
 
-class StoredTasks(Benchmark):
-    """The tasks of an earlier run, whatever has become of their source."""
+class StoredTasksConfig(Settings):
+    """The setting that names the folder of the earlier run."""
 
-    class Config(Settings):
-        path: str
+    path: str
+
+
+class StoredTasks(Benchmark):
+    """Loads the tasks that an earlier run stored, whatever has become of their source."""
+
+    Config = StoredTasksConfig
 
     def setup(self, config: Mapping[str, Any]) -> None:
         super().setup(config)
         self._folder = RunFolder(Path(self.config.path))
-        experiment = self._folder.manifest.experiment
-        self.name = experiment["benchmark.name"]  # type: ignore[misc]
-        self.instruction = experiment["benchmark.config.instruction"]
+        self.name = self._folder.manifest.experiment["benchmark.name"]  # type: ignore[misc]
+        self.instruction = self._folder.manifest.instruction
 
     def load(self) -> list[Task]:
         return [

@@ -1,3 +1,5 @@
+"""The `numeric` scorer, for answers that are one number."""
+
 import re
 from fractions import Fraction
 from functools import cached_property
@@ -13,10 +15,11 @@ from alphadiana.scorers.maths.units import split_unit
 from alphadiana.scorers.rules import RuleConfig, RuleScorer
 
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_QUANTITIES = Quantities()
 
 
 class NumericConfig(RuleConfig):
+    """The settings of `numeric`, which add a tolerance."""
+
     tolerance: NonNegativeFloat = Field(
         0,
         description="The error allowed, as a share of the reference (absolute if that is 0). "
@@ -25,6 +28,8 @@ class NumericConfig(RuleConfig):
 
 
 class Numeric(RuleScorer):
+    """Accepts the reference's number in any notation, within the tolerance."""
+
     name = "numeric"
     Config = NumericConfig
     config: NumericConfig
@@ -37,7 +42,7 @@ class Numeric(RuleScorer):
                 raise self.refuse(task, "a number", remedy + "exact_match for text.")
 
     def reader(self, task: Task) -> Reader:
-        return _QUANTITIES
+        return Quantities()
 
     def matches(self, task: Task, answer: str) -> bool:
         reference = task.reference

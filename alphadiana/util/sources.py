@@ -1,4 +1,4 @@
-"""The source of a user's class: its modules, and the user's own modules that those import."""
+"""Hashes the source of a user's class: its modules, and the user's own modules that they import."""
 
 import ast
 import hashlib
@@ -35,15 +35,14 @@ def hash_sources(plug_ins: Iterable[str], others: Iterable[str]) -> Hashes:
             continue
         with suppress(OSError):  # it was deleted after this process had imported it
             text = own_imports.read(file)
-            hashes[name.replace(".", "/") + "/__init__" * bool(folders) + file.suffix] = (
-                hashlib.sha256(text).hexdigest()
-            )
+            file_name = name.replace(".", "/") + "/__init__" * bool(folders) + file.suffix
+            hashes[file_name] = hashlib.sha256(text).hexdigest()
             waiting += _imports(text, name if folders else parent)
     return dict(sorted(hashes.items()))
 
 
 def _find(name: str) -> tuple[Path | None, list[Path]]:
-    """A module's file, and for a package the folders that hold its modules."""
+    """Find a module's file, and for a package the folders that hold its modules."""
     parent, _, last = name.rpartition(".")
     if not parent or name in sys.modules:  # otherwise `find_spec` would import the parent
         with suppress(ImportError, ValueError):
@@ -61,7 +60,7 @@ def _find(name: str) -> tuple[Path | None, list[Path]]:
 
 
 def _installed_with(name: str) -> set[str]:
-    """A module's top-level package, and the others that the same wheel installed."""
+    """Name a module's top-level package, and the others that the same wheel installed."""
     top = name.partition(".")[0]
     file = _find(name)[0]
     if not file or own_imports.is_local(file):
@@ -74,7 +73,7 @@ def _installed_with(name: str) -> set[str]:
 
 
 def _imports(text: bytes, package: str) -> Iterator[str]:
-    """Every name in the text that may be that of an imported module."""
+    """Yield every name in the text that may be that of an imported module."""
     with suppress(SyntaxError, ValueError):  # such a file imports nothing
         for node in ast.walk(ast.parse(text)):
             for name in _named_by(node):

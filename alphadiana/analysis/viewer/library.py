@@ -21,11 +21,13 @@ _REST = 3  # a live run is read for at most a quarter of the time
 
 
 class NotFound(AlphaDianaError):
-    pass
+    """The viewer has no such page, run or sample."""
 
 
 @dataclass
-class Reading:
+class RunReading:
+    """A run as it was read at one moment."""
+
     results: Results
     due: float  # when it may be replaced
 
@@ -35,11 +37,11 @@ class Reading:
 
 
 class Library:
-    """Names are paths below `root`, and only those that `experiments` lists can be opened."""
+    """Opens runs by their path below `root`, and only those that `experiments` lists."""
 
     def __init__(self, root: Path, only: str | None = None) -> None:
         self.root, self._only = root, only
-        self._readings: dict[str, Reading] = {}  # the least recently used first
+        self._readings: dict[str, RunReading] = {}  # the least recently used first
         self._summaries: dict[str, dict[str, Any]] = {}
         self._refreshing: dict[str, Future[None]] = {}
         self._background = ThreadPoolExecutor(1)
@@ -49,7 +51,7 @@ class Library:
         self._background.shutdown(wait=False, cancel_futures=True)
 
     def experiments(self) -> dict[str, list[str]]:
-        """Each run with itself, and each study with its cells. The newest come first."""
+        """Map each run to itself, and each study to its cells. The newest come first."""
         found = []
         for folder in [self.root / self._only] if self._only else self.root.glob("[!.]*/"):
             with suppress(OSError, StoreError):  # one unreadable folder must not hide the others
@@ -70,7 +72,7 @@ class Library:
             raise NotFound(f"There is no run named {name!r} in {self.root}.")
         return RunFolder(self.root / name)
 
-    def reading(self, name: str) -> Reading:
+    def reading(self, name: str) -> RunReading:
         folder = self.folder(name)
         known, pending = self._readings.get(name), self._refreshing.get(name)
         if known and known.results.stamp != folder.stamp():
@@ -80,7 +82,7 @@ class Library:
         return self._keep(name, self._readings.get(name) or self._read(name))
 
     def summaries(self, names: list[str]) -> dict[str, dict[str, Any] | str]:
-        """Each one's latest known summary, or in a few words why there is none."""
+        """Return each run's latest known summary, or in a few words why there is none."""
         problems, refreshes = {}, {}
         for name in names:
             try:
@@ -91,13 +93,11 @@ class Library:
                 if stored.exists() and (summary := read_json(stored))["stamp"] == stamp:
                     self._summaries[name] = summary
                 else:
-                    refreshes[name] = self._refresh(name)
+                    refreshes[self._refresh(name)] = name
             except AlphaDianaError as error:
                 problems[name] = str(error)
-        done, _ = wait(refreshes.values(), _PATIENCE_SECONDS)
-        problems |= {
-            n: str(r.exception()) for n, r in refreshes.items() if r in done and r.exception()
-        }
+        done, _ = wait(refreshes, _PATIENCE_SECONDS)
+        problems |= {refreshes[r]: str(r.exception()) for r in done if r.exception()}
         return {name: problems.get(name) or self._summaries.get(name, "reading…") for name in names}
 
     def _refresh(self, name: str) -> Future[None]:
@@ -112,15 +112,15 @@ class Library:
                 self._refreshing[name] = self._background.submit(refresh)
             return self._refreshing[name]
 
-    def _read(self, name: str) -> Reading:
+    def _read(self, name: str) -> RunReading:
         began = time.monotonic()
         results = Results(RunFolder(self.root / name))
         results.run_id = name  # a run that was moved aside still has the id of its successor
         _ = results.attempts
         took = time.monotonic() - began
-        return Reading(results, began + took + _REST * took * (took > _PATIENCE_SECONDS))
+        return RunReading(results, began + took + _REST * took * (took > _PATIENCE_SECONDS))
 
-    def _keep(self, name: str, reading: Reading) -> Reading:
+    def _keep(self, name: str, reading: RunReading) -> RunReading:
         with self._lock:
             kept = self._readings
             kept[name] = max(reading, kept.pop(name, reading), key=lambda one: one.due)
