@@ -175,7 +175,7 @@ def test_work_that_the_machine_loses_is_not_given_up(script, error):
     async def work(box):
         at_the_end(box, lambda: guest.run(box, "keeping", ["sh", "-c", script]))
         await box.run(Program(["true"]))
-        return box.session.metadata
+        return box.context.metadata
 
     if error:
         with pytest.raises(error):
