@@ -1,14 +1,16 @@
 """The `analysis:` block: labelling of trajectories by a judge model."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator
 
-from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.judge import BaseJudgeConfig
 from alphadiana.settings import Settings
 
 
-class JudgeConfig(ModelConfig):
+class JudgeConfig(BaseJudgeConfig):
+    """The settings of the judge that labels trajectories."""
+
     # The agent's OPENAI_* are not read: its key must not travel to the judge's address.
     fallback_variables: ClassVar = {
         "model": "ANALYSIS_MODEL",
@@ -27,18 +29,12 @@ class JudgeConfig(ModelConfig):
         repr=False,
         description="Default: `ANALYSIS_API_KEY`, [if for this address](experiments.md#keys).",
     )
-    temperature: Annotated[float, Field(ge=0)] | None = Field(0, description="`null` sends none.")
     max_tokens: PositiveInt | None = Field(8192, description="Output limit of a call.")
-
-    @model_validator(mode="after")
-    def _check_complete(self) -> Self:
-        for key, given in (("model", self.model), ("api_base", self.addresses)):
-            if not given:
-                raise ValueError(f"give `{key}`, or set {self.fallback_variables[key]}")
-        return self
 
 
 class AnalysisConfig(Settings):
+    """Which labels to ask for, and for how many samples."""
+
     judge: JudgeConfig | None = Field(
         None,
         description="The model that labels trajectories, with the settings of any model. "

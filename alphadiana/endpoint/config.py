@@ -37,6 +37,8 @@ def hosts(addresses: object) -> frozenset[str]:
 
 
 class ModelConfig(Settings):
+    """Which model to call, where, how it samples, and what one attempt may spend."""
+
     fallback_variables: ClassVar[Mapping[str, str]] = {
         "model": "OPENAI_MODEL_NAME",
         "api_base": "OPENAI_BASE_URL",

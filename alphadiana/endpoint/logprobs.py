@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from alphadiana.endpoint.wire import TokenLogprobs
+from alphadiana.endpoint.reply import TokenLogprobs
 from alphadiana.records import INT16_SCALE, Blob, EntropyStats
 
 if TYPE_CHECKING:

@@ -1,46 +1,26 @@
-"""What one attempt spends: its calls, its logprobs and its time, held against its budgets."""
+"""Counting model calls and their tokens."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 
-from alphadiana.context import Clock
 from alphadiana.endpoint.config import ModelConfig
-from alphadiana.endpoint.wire import text_of
-from alphadiana.errors import AlphaDianaError, AttemptFailed, BudgetSpent, Halt
-from alphadiana.records import Blob, Call, EntropyStats
-
-if TYPE_CHECKING:
-    from alphadiana.endpoint.logprobs import CallLogprobs
-    from alphadiana.endpoint.server import Server
+from alphadiana.errors import BudgetSpent
+from alphadiana.records import Call
 
 
 class Meter:
-    """`record` stores each call as it ends. Without `keep`, no logprobs are stored."""
+    """Holds one attempt's calls against its budgets. `record` stores each call as it ends."""
 
     def __init__(
         self,
         config: ModelConfig,
         *,
         serial: int = 0,
-        seed: int | None = None,
         record: Callable[[Call], None] = lambda call: None,
-        keep: Callable[[bytes], Blob] | None = None,
     ) -> None:
-        self.config, self.serial, self.seed, self.keep = config, serial, seed, keep
-        self.clock = Clock(config.timeout)
+        self.config, self.serial, self._record = config, serial, record
         self.calls: list[Call] = []
-        self.logprobs: list[CallLogprobs] = []
-        self.notes: set[str] = set()
         self.turns = 0
-        self.server: Server | None = None  # an attempt stays with one, for its prefix cache
-        self.silent_since: float | None = None  # of its last call, if that was cancelled
-        self.is_last_chance = False  # under shared memory a failed sample gets no second attempt
-        self.closed_a_thought = self.cut_without_tags = False
-        self.halt: Halt | None = None  # what a call has shown to be wrong with the whole run
-        self._unanswered: dict[str | None, AttemptFailed] = {}
-        self.output_limit: int | None = None  # the one last sent
         self.tokens_left = config.max_attempt_tokens
-        self._record = record
 
     def begin_turn(self) -> None:
         if self.tokens_left is not None and self.tokens_left <= 0:
@@ -56,28 +36,11 @@ class Meter:
             self.tokens_left -= call.output_tokens or call.seen_tokens
         self._record(call)
 
-    @property
-    def failure(self) -> AlphaDianaError | None:
-        """What kept the agent from a reply that it asked for, even if it went on without it."""
-        return self.halt or next(reversed(self._unanswered.values()), None)
 
-    def note_failure(self, request: dict[str, Any], failure: AttemptFailed) -> None:
-        """A request that was at fault itself is made up for by any reply. A sound one only by the
-        reply to a request that repeats its last message."""
-        is_sound = type(failure) is not AttemptFailed
-        self._unanswered["".join(_texts(request)[-1:]) if is_sound else None] = failure
-
-    def note_reply(self, request: dict[str, Any]) -> None:
-        for text in (None, *_texts(request)) if self._unanswered else ():
-            self._unanswered.pop(text, None)
-
-    def entropy(self) -> EntropyStats | None:
-        if not self.logprobs:
-            return None
-        from alphadiana.endpoint.logprobs import entropy_stats
-
-        return entropy_stats([part for call in self.logprobs for part in call.entropies])
-
-
-def _texts(request: dict[str, Any]) -> list[str]:
-    return [text_of(message.get("content")) for message in request.get("messages", ())]
+def total_tokens(calls: list[Call]) -> tuple[int, int, bool]:
+    """Return the known input and output tokens, and whether all of them are known."""
+    return (
+        sum(call.input_tokens or 0 for call in calls),
+        sum(call.output_tokens or 0 for call in calls),
+        all(None not in (call.input_tokens, call.output_tokens) for call in calls),
+    )

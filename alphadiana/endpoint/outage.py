@@ -4,16 +4,17 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from alphadiana.endpoint.faults import RequestError
+from alphadiana.endpoint.errors import RequestError
+from alphadiana.endpoint.retry import CallState
 from alphadiana.endpoint.server import Server
 from alphadiana.errors import Halt
 from alphadiana.util.machine import MACHINE
 
 Probe = Callable[[Server], Awaitable[object]]
 
-_MAX_PAUSE = 10
+_MAX_PAUSE_SECONDS = 10
 _SUSPICIOUS_STREAK = 8  # this many calls failing alike on a server, with no success between them
-LONG_SILENCE = 30
+LONG_SILENCE_SECONDS = 30
 
 
 class Outages:
@@ -26,7 +27,7 @@ class Outages:
     def __init__(self, servers: list[Server], patience: float, ask_for_one_token: Probe) -> None:
         self._servers, self._patience, self._ask = servers, patience, ask_for_one_token
         self._down: dict[Server, tuple[float, RequestError]] = {}
-        self._streaks: dict[Server, dict[object, set[object]]] = {}
+        self._streaks: dict[Server, dict[int | None, set[CallState]]] = {}
         self._has_succeeded = False
         self._probes: dict[tuple[Server, Probe], asyncio.Task[RequestError | None]] = {}
         self._watchers: set[asyncio.Task[None]] = set()
@@ -37,8 +38,8 @@ class Outages:
         down = list(self._down.items())
         if len(down) < len(self._servers):
             return ""
-        server, (_, fault) = down[0]
-        return f"the endpoint {server.name} is down: {fault}"
+        server, (_, error) = down[0]
+        return f"the endpoint {server.name} is down: {error}"
 
     def pick(self, preferred: Server | None = None) -> Server | None:
         if preferred and preferred not in self._down and not self._streaks.get(preferred):
@@ -61,24 +62,25 @@ class Outages:
         self._streaks.pop(server, None)
 
     async def is_down(
-        self, server: Server, fault: RequestError, call: object, *, last: bool, for_good: bool
+        self, server: Server, call: CallState, error: RequestError, is_last_try: bool
     ) -> bool:
-        """Whether to blame the server for this fault. Raises Halt if it refuses every request.
-        `last`: the call has no retry left. `for_good`: nor will its sample have, if it fails."""
-        is_streak = self._extend_streak(server, fault.status, call)
-        if fault.retryable and fault.status != 429 and await self.confirm(server, Server.models):
+        """Whether to blame the server for this error. Raises Halt if it refuses every request."""
+        streak = self._streaks.setdefault(server, defaultdict(set))[error.status]
+        streak.add(call)
+        is_streak = len(streak) >= _SUSPICIOUS_STREAK
+        if error.retryable and error.status != 429 and await self.confirm(server, Server.models):
             return True
-        locked_out = fault.status in (403, 404, 405) or 300 <= (fault.status or 0) < 400
-        doubtful = for_good or (locked_out and not self._has_succeeded)
-        if (last and doubtful) or (is_streak and (last or len(self._servers) > 1)):
+        locked_out = error.status in (403, 404, 405) or 300 <= (error.status or 0) < 400
+        doubtful = call.is_last_chance or (locked_out and not self._has_succeeded)
+        if (is_last_try and doubtful) or (is_streak and (is_last_try or len(self._servers) > 1)):
             return await self._fails_a_trial(server)
         return False
 
     async def is_hung(self, server: Server, silent_since: float, patience: float) -> bool:
         """Whether to blame the server for a call that had heard nothing since `silent_since` when
         its attempt ran out of time. `patience` is the time that the attempt had."""
-        quiet, silence = (MACHINE.now() - t for t in (server.heard_at, silent_since))
-        if server not in self._down and min(quiet, silence) < min(patience / 4, LONG_SILENCE):
+        silence = MACHINE.now() - max(server.heard_at, silent_since)
+        if server not in self._down and silence < min(patience / 4, LONG_SILENCE_SECONDS):
             return False
         waits: list[float] = []
         while len(waits) < 2:
@@ -96,23 +98,18 @@ class Outages:
             return True
         key = (server, probe)
         if key not in self._probes or self._probes[key].done():
-            self._probes[key] = asyncio.create_task(_fault_of(probe(server)))
-        fault = await asyncio.shield(self._probes[key])
-        if fault and not fault.retryable:
-            raise refusal(server, fault)
-        if fault and server not in self._down:
-            self._down[server] = (MACHINE.now(), fault)
+            self._probes[key] = asyncio.create_task(_error_of(probe(server)))
+        error = await asyncio.shield(self._probes[key])
+        if error and not error.retryable:
+            raise refusal(server, error)
+        if error and server not in self._down:
+            self._down[server] = (MACHINE.now(), error)
             self._watchers.add(asyncio.create_task(self._watch(server, probe)))
-        return fault is not None
+        return error is not None
 
     def close(self) -> None:
         for task in (*self._watchers, *self._probes.values()):
             task.cancel()
-
-    def _extend_streak(self, server: Server, kind: object, call: object) -> bool:
-        streak = self._streaks.setdefault(server, defaultdict(set))[kind]
-        streak.add(call)
-        return len(streak) >= _SUSPICIOUS_STREAK
 
     async def _fails_a_trial(self, server: Server) -> bool:
         if not (failed := await self.confirm(server, self._ask)):
@@ -123,27 +120,27 @@ class Outages:
         pause = 0.25
         while True:
             await asyncio.sleep(pause)
-            fault = await _fault_of(probe(server))
-            if not (fault and fault.retryable):
+            error = await _error_of(probe(server))
+            if not (error and error.retryable):
                 del self._down[server]
                 self._streaks.pop(server, None)
                 return
-            pause = min(pause * 1.5, _MAX_PAUSE, max(self._patience / 10, 0.25))
+            pause = min(pause * 1.5, _MAX_PAUSE_SECONDS, max(self._patience / 10, 0.25))
 
 
-def refusal(server: Server, fault: RequestError) -> Halt:
-    if fault.status == 401:
+def refusal(server: Server, error: RequestError) -> Halt:
+    if error.status == 401:
         hint = "Check the API key, and that it was given for this address: set api_key beside it."
-    elif fault.denies_account:
+    elif error.denies_account:
         hint = "The account has no credit left."
     else:
         hint = "Check api_base, model and the sampling settings."
-    return Halt(f"the endpoint {server.name} refuses us: {fault}. {hint}")
+    return Halt(f"the endpoint {server.name} refuses us: {error}. {hint}")
 
 
-async def _fault_of(request: Awaitable[object]) -> RequestError | None:
+async def _error_of(request: Awaitable[object]) -> RequestError | None:
     try:
         await request
-    except RequestError as fault:
-        return fault
+    except RequestError as error:
+        return error
     return None

@@ -7,14 +7,14 @@ from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.errors import ConfigError
 
-_PATIENCE = 1
+_OUTAGE_SECONDS = 1
 
 
 def list_models(config: ModelConfig) -> list[dict[str, Any]]:
     """Raises Halt if the endpoint is dead or refuses the key."""
 
     async def ask() -> list[dict[str, Any]]:
-        async with Endpoint(config, outage_timeout=_PATIENCE) as endpoint:
+        async with Endpoint(config, outage_timeout=_OUTAGE_SECONDS) as endpoint:
             return endpoint.models
 
     return asyncio.run(ask())

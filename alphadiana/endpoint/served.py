@@ -10,7 +10,7 @@ FirstSeen = Callable[[str, Any], Any]
 
 
 class ServedModel:
-    """`harmless` are the user's `harmless_changes`."""
+    """Stops a run whose model changes, unless its `harmless_changes` allow that change."""
 
     def __init__(self, first_seen: FirstSeen | None = None, harmless: Collection[str] = ()) -> None:
         self._first_seen = first_seen or dict[str, Any]().setdefault

@@ -6,43 +6,44 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any, TypeVar
 
-from aiohttp import web
-
-from alphadiana.endpoint.request import Body
-from alphadiana.endpoint.stream import Reply
+from alphadiana.context import AttemptContext
+from alphadiana.endpoint.messages import Request
+from alphadiana.endpoint.model_client import ModelClient
+from alphadiana.endpoint.reply import Listener, Reply
 from alphadiana.errors import AttemptFailed, BudgetSpent
 from alphadiana.gateway.recorder import Recorder
-from alphadiana.gateway.relay import Relay
 from alphadiana.gateway.server import GatewayServer
-from alphadiana.gateway.tool_filter import ToolFilter, merge_system_messages, tool_name
-from alphadiana.harness.session import Session
+from alphadiana.gateway.tool_filter import ToolFilter
 
 T = TypeVar("T")
 
 _MAX_CALLS_AT_ONCE = 64
 _MAX_FAILURES_IN_A_ROW = 3
 _MAX_OVERFLOWS = 20  # a harness that compacts, overflows and compacts again must end some time
-_MAX_BACKOFF = 60
+_MAX_BACKOFF_SECONDS = 60
 
 
 class Gateway(GatewayServer):
+    """Answers and records the model calls of one attempt's program."""
+
     def __init__(
         self,
-        session: Session,
-        tool_filter: ToolFilter | None = None,
+        client: ModelClient,
+        context: AttemptContext,
         *,
+        tool_filter: ToolFilter | None = None,
         merges_system: bool = False,
         resumes: bool = False,
     ) -> None:
-        config = session.meter.config
-        context = session.endpoint and session.endpoint.capabilities.context_length
-        super().__init__([{"id": config.model, "object": "model", "max_model_len": context}])
+        config, length = client.meter.config, client.endpoint and client.endpoint.limits.context
+        models = [{"id": config.model, "object": "model", "max_model_len": length}]
+        super().__init__(models=models, tool_filter=tool_filter, merges_system=merges_system)
         self.replies = 0
         self.finish_reason = "stop"  # of the latest reply that was no side call's
         self.overflowed = False  # the latest call; the agent may yet recover by compacting
         self.was_abandoned = False  # the agent hung up on the latest call
-        self._session, self._filter, self._merges_system = session, tool_filter, merges_system
-        self._recorder = Recorder(session.trajectory, resumes=resumes)
+        self._client, self._context = client, context
+        self._recorder = Recorder(context.trajectory, resumes=resumes)
         self._ending: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         # Calls side by side would each be granted all the tokens that are left.
         self._room = asyncio.Semaphore(1 if config.max_attempt_tokens else _MAX_CALLS_AT_ONCE)
@@ -70,50 +71,43 @@ class Gateway(GatewayServer):
         await super().close()
         self._release_clock()
 
-    async def chat(self, body: Body, request: web.BaseRequest) -> web.StreamResponse:
-        relay = Relay(request, body, self._filter.edit_reply if self._filter else None)
+    async def answer(self, request: Request, listener: Listener | None) -> Reply:
         self._release_clock()
         try:
             async with self._room:
-                reply = await self._call(body, relay)
+                reply = await self._call(request, listener)
         except asyncio.CancelledError:
             self.was_abandoned = True
             raise
         except Exception as error:
             self._note(error)
-            return await relay.fail(error)
+            raise
         if self._failures and not self.overflowed:
-            self._session.meter.notes.add("a model call failed, and the agent went on")
+            self._context.notes.add("a model call failed, and the agent went on")
         self.replies += 1
         self._failures, self.overflowed, self.was_abandoned = 0, False, False
-        if body.get("tools") or not (reply.step.thread and self._has_seen_tools):
+        if request.tools or not (reply.step.thread and self._has_seen_tools):
             self.finish_reason = reply.finish_reason or "stop"
-        return await relay.finish(reply)
+        return reply
 
-    async def _call(self, body: Body, relay: Relay) -> Reply:
-        session = self._session
+    async def _call(self, request: Request, listener: Listener | None) -> Reply:
+        client, context = self._client, self._context
         if self._ending.done():
             raise AttemptFailed("the attempt is over")
-        if session.endpoint is None:
-            session.meter.note_failure(body, failure := AttemptFailed("no api_base is configured"))
+        if client.endpoint is None:
+            client.note_failure(request, failure := AttemptFailed("no api_base is configured"))
             raise failure
-        offered = body.get("tools") or []
-        if self._filter:
-            body = self._filter.apply(body, is_side_call=self._has_seen_tools and not offered)
-        if self._merges_system:
-            body["messages"] = merge_system_messages(body["messages"])
+        offered = {tool.name for tool in request.tools}
+        request = self.prepared(request, is_side_call=self._has_seen_tools and not offered)
         if offered and not self._has_seen_tools:
             self._has_seen_tools = True
-            sent = list(map(tool_name, body.get("tools") or ()))
-            session.metadata["tools"] = sent
+            sent = context.metadata["tools"] = [tool.name for tool in request.tools]
             if self._filter:
-                session.metadata["tools_removed"] = sorted({*map(tool_name, offered)} - {*sent})
-        thread = self._recorder.request(body["messages"], bool(offered))
+                context.metadata["tools_removed"] = sorted(offered.difference(sent))
+        thread = self._recorder.request(request.messages, bool(offered))
         on_step = partial(self._recorder.reply, thread)
         try:
-            return await session.endpoint.chat(
-                body, session.meter, listener=relay.listener, on_step=on_step
-            )
+            return await client.chat(request, context, listener=listener, on_step=on_step)
         except (AttemptFailed, BudgetSpent):
             thread.has_failed = True
             raise
@@ -123,7 +117,7 @@ class Gateway(GatewayServer):
         may_go_on = self._failures < _MAX_FAILURES_IN_A_ROW
         if isinstance(error, AttemptFailed):
             self.overflowed = False
-            self.hold_clock(_MAX_BACKOFF)
+            self.hold_clock(_MAX_BACKOFF_SECONDS)
         elif isinstance(error, BudgetSpent) and error.stop_reason == "context":
             self.overflowed, self._overflows = True, self._overflows + 1
             may_go_on &= self._overflows < _MAX_OVERFLOWS
@@ -136,7 +130,7 @@ class Gateway(GatewayServer):
         """Stop the attempt's clock until the next call, but for no longer than this."""
 
         async def hold() -> None:
-            with self._session.meter.clock.paused():
+            with self._context.clock.paused():
                 await asyncio.sleep(seconds)
 
         self._hold = self._hold or asyncio.create_task(hold())

@@ -8,20 +8,21 @@ import uuid
 from pathlib import Path
 
 import msgspec
-from aiohttp import web
 
+from alphadiana.context import AttemptContext
 from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.messages import Request
 from alphadiana.endpoint.meter import Meter
-from alphadiana.endpoint.request import Body
-from alphadiana.errors import AlphaDianaError, BudgetSpent
-from alphadiana.gateway.relay import Relay
+from alphadiana.endpoint.model_client import ModelClient
+from alphadiana.endpoint.reply import Listener, Reply
+from alphadiana.errors import AttemptFailed, Halt
 from alphadiana.gateway.server import GatewayServer
-from alphadiana.gateway.tool_filter import ToolFilter, merge_system_messages
+from alphadiana.gateway.tool_filter import ToolFilter
 from alphadiana.records import Blob
 
 
 class Proxy(GatewayServer):
-    """With `record`, it appends to calls.jsonl and logprobs.jsonl in that folder."""
+    """Passes requests on. It appends to calls.jsonl and logprobs.jsonl in the folder `record`."""
 
     def __init__(
         self,
@@ -32,35 +33,33 @@ class Proxy(GatewayServer):
         record: Path | None,
         merges_system: bool,
     ) -> None:
-        super().__init__(endpoint.models, token)
+        super().__init__(
+            models=endpoint.models,
+            tool_filter=tool_filter,
+            merges_system=merges_system,
+            token=token,
+        )
         self.requests = 0
-        self._endpoint, self._filter = endpoint, tool_filter
-        self._record, self._merges_system = record, merges_system
+        self._endpoint, self._record = endpoint, record
 
-    async def chat(self, body: Body, request: web.BaseRequest) -> web.StreamResponse:
-        relay = Relay(request, body, self._filter.edit_reply)
+    async def answer(self, request: Request, listener: Listener | None) -> Reply:
         blocks: list[bytes] = []
 
         def keep(block: bytes) -> Blob:
             blocks.append(block)
             return Blob(0, len(block))
 
-        meter = Meter(self._endpoint.config, keep=keep if self._record else None)
+        meter, write_blob = Meter(self._endpoint.config), keep if self._record else None
+        client = ModelClient(meter=meter, endpoint=self._endpoint, write_blob=write_blob)
         self.requests += 1
         try:
-            body = self._filter.apply(body)
-            if self._merges_system:
-                body["messages"] = merge_system_messages(body["messages"])
-            try:
-                reply = await self._endpoint.chat(body, meter, listener=relay.listener)
-            finally:
-                if self._record:
-                    await asyncio.shield(_append(self._record, meter, blocks))
-        except AlphaDianaError as error:
-            if not isinstance(error, BudgetSpent):
-                print(f"error: {error}", file=sys.stderr)
-            return await relay.fail(error)
-        return await relay.finish(reply)
+            return await client.chat(self.prepared(request), AttemptContext(), listener=listener)
+        except (AttemptFailed, Halt) as error:
+            print(f"error: {error}", file=sys.stderr)
+            raise
+        finally:
+            if self._record:
+                await asyncio.shield(_append(self._record, meter, blocks))
 
 
 async def _append(folder: Path, meter: Meter, blocks: list[bytes]) -> None:

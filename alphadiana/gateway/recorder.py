@@ -3,13 +3,10 @@ and only what is new in it is kept."""
 
 from dataclasses import dataclass, field
 
-from alphadiana.endpoint.wire import text_of
-from alphadiana.harness.session import Message, step_of
+from alphadiana.endpoint.messages import Message
 from alphadiana.records import Step
 
 Key = tuple[str, str, str]
-
-SYSTEM_ROLES = ("system", "developer")
 
 
 @dataclass
@@ -26,7 +23,7 @@ class Thread:
 
 
 class Recorder:
-    """Thread 0 is the first conversation that offers tools, or else the first of all."""
+    """Sorts messages into threads. Thread 0 is the first that offers tools, or else the first."""
 
     def __init__(self, steps: list[Step], *, resumes: bool = False) -> None:
         """`resumes`: the conversation opens with that of earlier attempts, which is left out."""
@@ -34,9 +31,10 @@ class Recorder:
         self._threads: list[Thread] = []
 
     def request(self, messages: list[Message], has_tools: bool) -> Thread:
-        keys = list(map(_key, messages))
+        keys = [(message.role, message.text, message.call_id) for message in messages]
+        system = [key for key, message in zip(keys, messages, strict=True) if message.is_system]
         turns = [index for index, key in enumerate(keys) if key[0] == "assistant"]
-        thread = self._thread_of(keys, bool(turns), has_tools)
+        thread = self._thread_of(keys, system, bool(turns), has_tools)
         # The same request again is a retry, unless a short window hides that the model loops.
         if keys == thread.last_request and not (turns and thread.reply):
             return thread
@@ -49,7 +47,7 @@ class Recorder:
             is_repeat = key in thread.seen and not (tail and index >= tail and thread.reply)
             if is_repeat or (index < tail and key[0] in ("assistant", "tool")):
                 continue
-            step = step_of(message)
+            step = message.as_step()
             step.thread = thread.number
             step.tool_call_id = ids.get(step.tool_call_id, step.tool_call_id)
             self._steps.append(step)
@@ -70,8 +68,9 @@ class Recorder:
         for step in self._steps:
             step.thread = 0 if step.thread == last else step.thread
 
-    def _thread_of(self, keys: list[Key], goes_on: bool, has_tools: bool) -> Thread:
-        system = [key for key in keys if key[0] in SYSTEM_ROLES]
+    def _thread_of(
+        self, keys: list[Key], system: list[Key], goes_on: bool, has_tools: bool
+    ) -> Thread:
         said = set(keys).difference(system)
         if not goes_on:  # a retry, which may be reworded, or another sample of the same reply
             alike = (t for t in self._threads if t.system == system)
@@ -103,11 +102,7 @@ class Recorder:
         return thread
 
 
-def _key(message: Message) -> Key:
-    return message["role"], text_of(message.get("content")), message.get("tool_call_id") or ""
-
-
 def _own_ids(echo: Message, reply: Step | None) -> dict[str, str]:
     """A harness may rename the calls of a reply when it sends that back."""
-    pairs = zip(echo.get("tool_calls") or (), reply.tool_calls if reply else (), strict=False)
-    return {echoed.get("id"): call.id for echoed, call in pairs}
+    pairs = zip(echo.tool_calls, reply.tool_calls if reply else (), strict=False)
+    return {echoed.id: call.id for echoed, call in pairs if echoed.id}

@@ -1,64 +1,40 @@
 """The HTTP side of the gateway and the standalone proxy: the token, the routes, a sound request."""
 
 import asyncio
-import json
 import logging
 import secrets
 import socket
 from abc import ABC, abstractmethod
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
 from aiohttp import web
-from msgspec import Meta, Struct
 
-from alphadiana.endpoint.request import Body
+from alphadiana.endpoint.messages import Request
+from alphadiana.endpoint.reply import Listener, Reply
+from alphadiana.errors import AlphaDianaError
+from alphadiana.gateway.protocols.chat import ChatRelay, error_response
+from alphadiana.gateway.tool_filter import ToolFilter, merge_system_messages
 
+RELAYS = {"/chat/completions": ChatRelay}  # by path
 MAX_REQUEST_BYTES = 256 << 20
 # What a client gets wrong is answered, and is no news for the job's log.
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
-class _Function(Struct):
-    name: str | None = None
-
-
-class _Tool(Struct):
-    id: str | None = None
-    function: _Function | None = None
-
-
-class _Part(Struct):
-    text: str | None = None
-
-
-class _Message(Struct):
-    role: str
-    content: str | list[_Part] | None = None
-    tool_calls: list[_Tool] | None = None
-    tool_call_id: str | None = None
-
-
-class _Request(Struct):
-    """The shape that the stages rely on. The rest is for the server to judge."""
-
-    messages: Annotated[list[_Message], Meta(min_length=1)]
-    tools: list[_Tool] | None = None
-    n: Annotated[int, Meta(le=1)] | None = None
-    stream_options: dict[str, Any] | None = None
-    provider: dict[str, Any] | None = None
-
-
-def error_response(status: int, message: str, code: str) -> web.Response:
-    error = {"message": message, "type": code, "code": code}
-    return web.json_response({"error": error}, status=status)
-
-
 class GatewayServer(ABC):
-    def __init__(self, models: list[dict[str, Any]], token: str = "") -> None:
+    """Reads each request, has a subclass answer it, and relays the reply."""
+
+    def __init__(
+        self,
+        *,
+        models: list[dict[str, Any]],
+        tool_filter: ToolFilter | None,
+        merges_system: bool,
+        token: str = "",
+    ) -> None:
         self.token = token or secrets.token_urlsafe(24)
         self.refusal = ""  # why the latest request was turned away, if it was
-        self._models = models
+        self._models, self._filter, self._merges_system = models, tool_filter, merges_system
         self._handlers: set[asyncio.Task[Any]] = set()
         self._listener: asyncio.Server | None = None
         self._http = web.Server(
@@ -66,8 +42,13 @@ class GatewayServer(ABC):
         )
 
     @abstractmethod
-    async def chat(self, body: Body, request: web.BaseRequest) -> web.StreamResponse:
-        """Cancelled when the client hangs up."""
+    async def answer(self, request: Request, listener: Listener | None) -> Reply:
+        """Call the model with the `prepared` request. Cancelled when the client hangs up."""
+
+    def prepared(self, request: Request, *, is_side_call: bool = False) -> Request:
+        if self._filter:
+            request = self._filter.apply(request, is_side_call=is_side_call)
+        return merge_system_messages(request) if self._merges_system else request
 
     async def serve(self, listener: socket.socket) -> None:
         self._listener = await asyncio.get_running_loop().create_server(
@@ -90,22 +71,24 @@ class GatewayServer(ABC):
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if not (self.token and secrets.compare_digest(given, f"Bearer {self.token}".encode())):
             return self._refuse(401, "the API key is not this gateway's token")
-        route = (request.method, request.path.rstrip("/").removeprefix("/v1"))
-        if route == ("GET", "/models"):
+        path = request.path.rstrip("/").removeprefix("/v1")
+        if (request.method, path) == ("GET", "/models"):
             return web.json_response({"object": "list", "data": self._models})
-        if route != ("POST", "/chat/completions"):
-            return self._refuse(404, f"only /chat/completions is served, not {request.path[:80]}")
+        if request.method != "POST" or path not in RELAYS:
+            return self._refuse(404, f"only {', '.join(RELAYS)} is served, not {request.path[:80]}")
 
         handler = asyncio.current_task()
         assert handler
         self._handlers.add(handler)
         try:
             try:
-                body = await _read(request)
+                relay = RELAYS[path](request, await _read(request), self._filter)
             except (ValueError, RecursionError) as error:
                 return self._refuse(400, f"not a chat request that can be served: {error}")
             self.refusal = ""
-            return await self.chat(body, request)
+            return await relay.finish(await self.answer(relay.request, relay.listener))
+        except AlphaDianaError as error:
+            return await relay.fail(error)
         finally:
             self._handlers.discard(handler)
 
@@ -114,7 +97,7 @@ class GatewayServer(ABC):
         return error_response(status, reason, "invalid_request_error")
 
 
-async def _read(request: web.BaseRequest) -> Body:
+async def _read(request: web.BaseRequest) -> bytearray:
     if "Expect" in request.headers and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     data = bytearray()
@@ -122,15 +105,4 @@ async def _read(request: web.BaseRequest) -> Body:
         data += piece
         if len(data) > MAX_REQUEST_BYTES:
             raise ValueError(f"it is over {MAX_REQUEST_BYTES >> 20} MB")
-    body: Body = decode(data)
-    msgspec.convert(body, _Request)
-    return body
-
-
-def decode(data: bytes | bytearray) -> Any:
-    try:
-        return msgspec.json.decode(data)
-    except ValueError:
-        # A harness that shortens a tool's output can cut a character in half.
-        loose = json.loads(data.decode(errors="replace"), parse_constant=lambda name: None)
-        return msgspec.json.decode(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
+    return data

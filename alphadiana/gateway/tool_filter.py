@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from alphadiana.endpoint.request import Body
-from alphadiana.endpoint.wire import text_of
+from alphadiana.endpoint.messages import Message, Request
 from alphadiana.errors import Halt
-from alphadiana.gateway.recorder import SYSTEM_ROLES
 from alphadiana.gateway.tool_prompts import TOOL_GUIDANCE, without_tool_guidance
 from alphadiana.settings import Settings
 
@@ -32,6 +31,8 @@ Patterns = Annotated[list[Annotated[Text, AfterValidator(_compiles)]], BeforeVal
 
 
 class ToolFilterConfig(Settings):
+    """What to change in each request on its way to the model."""
+
     allow: Patterns = Field([], description="Keep only the tools whose name one of these matches.")
     block: Patterns = Field([], description="Drop the tools that match, even if they are allowed.")
     harness_strip: bool | Literal["opencode", "openclaw", "zeroclaw"] = Field(
@@ -56,7 +57,7 @@ class ToolFilterConfig(Settings):
 
 
 class ToolFilter:
-    """One serves a whole job, and remembers which of its interventions have had an effect."""
+    """Changes the requests of a whole job, and remembers which settings have had an effect."""
 
     def __init__(self, config: ToolFilterConfig, harness: str = "") -> None:
         self.config = config
@@ -69,20 +70,19 @@ class ToolFilter:
         self.unmatched_patterns = {*config.allow, *config.block, *config.strip_prompt}
         self._offered: set[str] = set()
 
-    def apply(self, body: Body, *, is_side_call: bool = False) -> Body:
+    def apply(self, request: Request, *, is_side_call: bool = False) -> Request:
         """Raises Halt rather than let a request with tools through without its intervention."""
-        changed = dict(body)
+        messages, has_tools = request.messages, bool(request.tools)
         if self.config.allow or self.config.block:
-            self._filter_tools(changed)
+            request = self._filter_tools(request)
         if self._harness or self.config.strip_prompt:
-            changed["messages"] = _with_system(changed["messages"], self._strip)
+            messages = _with_system(messages, self._strip)
         if (prompt := self.config.replace_system_prompt) is not None and not is_side_call:
-            system = [{"role": "system", "content": prompt}] if prompt else []
-            changed["messages"] = system + _with_system(changed["messages"], lambda text: "")
-        self._route(changed)
-        if body.get("tools"):
+            system = [Message.of("system", prompt)] if prompt else []
+            messages = system + [message for message in messages if not message.is_system]
+        if has_tools:
             self.check()
-        return changed
+        return replace(request, messages=messages, options=self._routed(request.options))
 
     def check(self) -> None:
         if self._waiting:
@@ -94,14 +94,9 @@ class ToolFilter:
                 "not be the condition that it claims to be. Mend it or remove it."
             )
 
-    def edit_reply(self, message: dict[str, Any]) -> None:
-        if self.config.rename_reasoning and "reasoning" in message:
-            message["reasoning_content"] = message.pop("reasoning")
-        for call in message.get("tool_calls") or ():
-            function = call.get("function") or {}
-            # A model can call a tool that it was not shown, and the harness would run it.
-            if function.get("name") and not self.passes(function["name"]):
-                function["name"] = f"unavailable_{function['name']}"
+    def name_in_reply(self, name: str) -> str:
+        """Rename a call to a tool that the model was not shown, or the harness would run it."""
+        return name if self.passes(name) else f"unavailable_{name}"
 
     def passes(self, name: str) -> bool:
         allowed, blocked = (
@@ -110,21 +105,18 @@ class ToolFilter:
         )
         return not blocked and (allowed or not self.config.allow)
 
-    def _filter_tools(self, body: Body) -> None:
-        tools = body.pop("tools", None) or []
-        for name in set(map(tool_name, tools)) - self._offered:
+    def _filter_tools(self, request: Request) -> Request:
+        for name in {tool.name for tool in request.tools} - self._offered:
             self._offered.add(name)
             for key in ("allow", "block"):
                 for pattern in getattr(self.config, key):
                     if re.search(pattern, name, re.IGNORECASE):
                         self._matched(key, pattern)
-        choice = body.get("tool_choice")
-        if kept := [tool for tool in tools if self.passes(tool_name(tool))]:
-            body["tools"] = kept
-        if not kept or (isinstance(choice, dict) and not self.passes(tool_name(choice))):
-            body.pop("tool_choice", None)
-        if not kept:
-            body.pop("parallel_tool_calls", None)
+        if not (kept := [tool for tool in request.tools if self.passes(tool.name)]):
+            return Request(request.messages, options=request.options)
+        if request.forced_tool and not self.passes(request.forced_tool.name):
+            request = replace(request, forced_tool=None)
+        return replace(request, tools=kept)
 
     def _strip(self, prompt: str) -> str:
         if self._harness:
@@ -141,40 +133,31 @@ class ToolFilter:
         self._waiting.discard(key)
         self.unmatched_patterns.discard(pattern)
 
-    def _route(self, body: Body) -> None:
-        config = self.config
+    def _routed(self, options: dict[str, Any]) -> dict[str, Any]:
+        config, options = self.config, dict(options)
         routing = {"only": config.only_providers, "ignore": config.ignore_providers}
         if routing := {key: names for key, names in routing.items() if names}:
-            body["provider"] = (body.get("provider") or {}) | routing
+            options["provider"] = (options.get("provider") or {}) | routing
         reasoning = {
             "effort": config.reasoning_effort,
             "max_tokens": config.reasoning_max_tokens,
             "exclude": config.reasoning_exclude,
         }
         if reasoning := {key: value for key, value in reasoning.items() if value}:
-            body["reasoning"] = reasoning
+            options["reasoning"] = reasoning
+        return options
 
 
-def tool_name(tool: dict[str, Any]) -> str:
-    function = tool.get("function")
-    return str(function.get("name") if isinstance(function, dict) else tool.get("type"))
+def _with_system(messages: list[Message], change: Callable[[str], str]) -> list[Message]:
+    """Change each system prompt, and leave it out if nothing remains of it."""
+    changed = (m.with_text(change(m.text)) if m.is_system else m for m in messages)
+    return [message for message in changed if not message.is_system or message.text.strip()]
 
 
-def _with_system(messages: list[Any], change: Callable[[str], str]) -> list[Any]:
-    """The messages with each system prompt changed, and left out if nothing remains of it."""
-    changed = []
-    for message in messages:
-        if message["role"] not in SYSTEM_ROLES:
-            changed.append(message)
-        elif (text := change(text_of(message.get("content")))).strip():
-            changed.append({**message, "content": text})
-    return changed
-
-
-def merge_system_messages(messages: list[Any]) -> list[Any]:
-    """Some chat templates, such as Qwen's, refuse a system message anywhere but first."""
-    texts = [text_of(m.get("content")) for m in messages if m["role"] in SYSTEM_ROLES]
-    if len(texts) == (messages[0]["role"] == "system"):
-        return messages
-    merged = {"role": "system", "content": "\n\n".join(texts)}
-    return [merged, *(message for message in messages if message["role"] not in SYSTEM_ROLES)]
+def merge_system_messages(request: Request) -> Request:
+    """Make them one, and put it first: some chat templates, such as Qwen's, refuse all else."""
+    texts = [message.text for message in request.messages if message.is_system]
+    if len(texts) == (request.messages[0].role == "system"):
+        return request
+    others = [message for message in request.messages if not message.is_system]
+    return replace(request, messages=[Message.of("system", "\n\n".join(texts)), *others])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Guidance(NamedTuple):
+    """Where one harness's system prompt speaks of its tools."""
+
     sections: str  # a pattern for whole headings
     elsewhere: str  # a pattern for passages in other sections
 

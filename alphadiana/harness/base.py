@@ -19,8 +19,8 @@ __all__ = ["Agent", "AgentResponse", "PublicTask"]
 
 @dataclass
 class AgentResponse:
-    """`raw_output` is the final message, from which the grader extracts the answer. `answer`, if
-    set, is graded in its place. `finish_reason` is a stop reason, such as "length".
+    """What an agent returns. The grader extracts the answer from `raw_output`, the final message,
+    unless `answer` is set. `finish_reason` is a stop reason, such as "length".
 
     `trajectory` and `token_usage` count only for an agent that made no call through its session.
     The remaining fields are stored as they are.
@@ -45,13 +45,13 @@ class AgentResponse:
 
 
 class OpenModelConfig(ModelConfig):
-    """For a plug-in that declares no settings of its own."""
+    """Takes any key, for a plug-in that declares no settings of its own."""
 
     model_config = ConfigDict(extra="allow")
 
 
 class Agent(Component, ABC):
-    """One instance serves all the attempts of a job, many at a time."""
+    """Solves tasks. One instance serves all the attempts of a job, many at a time."""
 
     Config: ClassVar[type[ModelConfig]] = OpenModelConfig
     # A run is refused unless it has a model and an endpoint.

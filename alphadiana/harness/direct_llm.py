@@ -1,30 +1,36 @@
 """The bare call: one chat, no tools."""
 
 import base64
-from typing import Any
 
 from pydantic import Field
 
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.messages import ImagePart, Message, Request
 from alphadiana.errors import AttemptFailed
 from alphadiana.harness.base import Agent, AgentResponse
-from alphadiana.harness.session import Message, Session
+from alphadiana.harness.session import Session, standalone_session
 from alphadiana.records import Attachment, PublicTask
 from alphadiana.settings import Settings
 
 
 class Example(Settings):
+    """A worked example."""
+
     user: str = Field(description="A problem.")
     assistant: str = Field(description="The reply to imitate.")
 
 
 class DirectLLMConfig(ModelConfig):
+    """The settings of `direct_llm`."""
+
     few_shot: list[Example] = Field(
         [], description="Worked examples, each `{user, assistant}`, sent as earlier turns."
     )
 
 
 class DirectLLM(Agent):
+    """Asks the model once."""
+
     name = "direct_llm"
     version = "1.0"
     Config = DirectLLMConfig
@@ -32,13 +38,10 @@ class DirectLLM(Agent):
     needs_model = metered = True
 
     async def solve(self, task: PublicTask, sandbox: Session | None = None) -> AgentResponse:
-        if sandbox is None:
-            from alphadiana.harness.standalone import standalone_session
-
+        if (session := sandbox) is None:
             async with standalone_session(self.config) as session:
                 return await self.solve(task, session)
-        messages = self._messages(task, sandbox.instruction)
-        reply = await sandbox.chat(messages)
+        reply = await session.send(Request(self._messages(task, session.instruction)))
         usage = {
             "prompt_tokens": reply.step.input_tokens,
             "completion_tokens": reply.step.output_tokens,
@@ -55,18 +58,15 @@ class DirectLLM(Agent):
             # The user's prompt is sent as written, so the instruction follows the problem.
             system = self.config.system_prompt
             problem = f"{problem}\n\n{instruction}" if instruction else problem
-        messages: list[Message] = [{"role": "system", "content": system}] if system else []
+        messages = [Message.of("system", system)] if system else []
         for example in self.config.few_shot:
-            messages.append({"role": "user", "content": example.user})
-            messages.append({"role": "assistant", "content": example.assistant})
-        content: Any = problem
-        if task.attachments:
-            content = [{"type": "text", "text": problem}, *map(_image_part, task.attachments)]
-        return [*messages, {"role": "user", "content": content}]
+            messages.append(Message.of("user", example.user))
+            messages.append(Message.of("assistant", example.assistant))
+        return [*messages, Message.of("user", problem, *map(_image_part, task.attachments))]
 
 
-def _image_part(attachment: Attachment) -> dict[str, Any]:
+def _image_part(attachment: Attachment) -> ImagePart:
     if not attachment.media_type.startswith("image/"):
         raise AttemptFailed(f"direct_llm cannot show the model {attachment.name}: not an image")
     url = f"data:{attachment.media_type};base64,{base64.b64encode(attachment.data).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return ImagePart(url)

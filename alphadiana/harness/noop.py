@@ -1,4 +1,4 @@
-"""The agent that does nothing. A task that it solves is broken."""
+"""The `noop` agent."""
 
 from alphadiana.harness.base import Agent, AgentResponse
 from alphadiana.harness.session import Session
@@ -6,6 +6,8 @@ from alphadiana.records import PublicTask
 
 
 class Noop(Agent):
+    """Does nothing. A task that it solves is broken."""
+
     name = "noop"
     metered = True
 

@@ -16,26 +16,26 @@ if TYPE_CHECKING:
 
 # Into a file, because a service that the script starts goes on printing after the script ends.
 _SOLVE = "/solution/solve.sh > $0 2>&1; status=$?; cat $0; exit $status"
-_KEPT_OUTPUT = 4000
+_MAX_OUTPUT_CHARACTERS = 4000
 
 
 class Oracle(Agent):
-    """`Task.metadata["solution"]` has a `folder` with a solve.sh, or a `command` that reads the
-    reference. Without it, the reference is the answer."""
+    """Solves a task with its `metadata["solution"]`: a `folder` with a solve.sh, or a `command`
+    that reads the reference. Without one, the reference is the answer."""
 
     name = "oracle"
     metered = sees_solutions = True
 
     async def solve(self, task: PublicTask, sandbox: Session | None = None) -> AgentResponse:
-        if not (sandbox and (whole := sandbox.task)):
+        if not ((session := sandbox) and (whole := session.task)):
             raise AttemptFailed("the oracle works only within a run")
         if not (solution := (whole.metadata or {}).get("solution")):
             return AgentResponse(answer=whole.reference, raw_output=whole.reference)
-        async with sandbox.open_box() as box:
+        async with session.open_box() as box:
             outcome = await box.run(_program(whole, solution, box))
-            sandbox.note_exit(outcome)
+            session.note_exit(outcome)
         printed = (outcome.stdout + outcome.stderr).decode(errors="replace")
-        return AgentResponse(raw_output=printed[-_KEPT_OUTPUT:])
+        return AgentResponse(raw_output=printed[-_MAX_OUTPUT_CHARACTERS:])
 
 
 def _program(task: Task, solution: dict[str, Any], box: "Box") -> "Program":

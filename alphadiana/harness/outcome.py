@@ -50,7 +50,7 @@ class Evidence:
 
     def error(self, *kinds: type[BaseException]) -> BaseException | None:
         """One that the agent raised, or that a model call raised and the agent passed over."""
-        errors = (self.raised, self.session.meter.failure)
+        errors = (self.raised, self.session.client.failure)
         return next((error for error in errors if isinstance(error, kinds)), None)
 
     def error_text(self, *kinds: type[BaseException]) -> str:
@@ -117,7 +117,7 @@ class Evidence:
 
 
 class Rule(NamedTuple):
-    """`blame` is who ended the attempt:
+    """One row of the table of outcomes. `blame` is who ended the attempt:
 
     job       the job was told to stop, or has to
     machine   this machine, through a lack of room; fewer attempts then run at once
@@ -150,6 +150,8 @@ RULES = [
 
 @dataclass
 class AttemptResult:
+    """How an attempt ended, and who ended it."""
+
     status: ExecutionStatus
     blame: str
     response: AgentResponse = field(default_factory=AgentResponse)
@@ -166,7 +168,7 @@ def decide(seen: Evidence) -> AttemptResult:
             "completed", blame, seen.response, _stop_reason(seen), seen.crash, crash
         )
     # Under shared memory a failed sample is never made again, so only its own fault may fail it.
-    fails = blame == "sample" or (blame == "provider" and not seen.session.meter.is_last_chance)
+    fails = blame == "sample" or (blame == "provider" and not seen.session.client.is_last_chance)
     if fails:
         return AttemptResult("failed", blame, error=finding, crash=crash)
     return AttemptResult("interrupted", blame, error=finding)

@@ -1,25 +1,25 @@
 """What an agent has for one attempt, beside its task."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from alphadiana.context import AttemptContext
+from alphadiana.context import AttemptContext, Clock
+from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.messages import Request
 from alphadiana.endpoint.meter import Meter
-from alphadiana.endpoint.wire import text_of
-from alphadiana.errors import AttemptFailed
-from alphadiana.records import Call, Step, Task, ToolCall
+from alphadiana.endpoint.protocols.chat import Json, read_request
+from alphadiana.endpoint.reply import Reply
+from alphadiana.errors import AttemptFailed, ConfigError
+from alphadiana.records import Call, Task
 from alphadiana.util.machine import MACHINE
 
 if TYPE_CHECKING:
-    from alphadiana.endpoint.client import Endpoint
-    from alphadiana.endpoint.stream import Reply
+    from alphadiana.endpoint.model_client import ModelClient
     from alphadiana.sandboxes.base import Sandbox
     from alphadiana.sandboxes.box import Box, ProcessResult
-
-Message = dict[str, Any]
 
 
 @dataclass
@@ -35,12 +35,11 @@ class ProgramExit:
     lacks_reply: bool = False  # it got none, although it needs one or did not succeed
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Session(AttemptContext):
-    """What an agent has for one attempt, beside its task."""
+    """Gives an agent its model, its sandbox and the context of its attempt."""
 
-    meter: Meter
-    endpoint: "Endpoint | None" = None
+    client: "ModelClient"
     sample_id: int = 0
     attempt: int = 0
     instruction: str = ""  # the benchmark's words on the answer's form
@@ -50,34 +49,38 @@ class Session(AttemptContext):
     exit: ProgramExit | None = None
     began: float = field(default_factory=MACHINE.now)
     _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-    _conversation: list[Message] = field(default_factory=list)
+    _conversation: list[Json] = field(default_factory=list)
     _calls_from_threads: "set[asyncio.Task[Any]] | None" = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        self.clock, self.notes = self.meter.clock, self.meter.notes
+    @property
+    def meter(self) -> Meter:
+        return self.client.meter
 
     def open_box(self) -> "AbstractAsyncContextManager[Box]":
         """Open this attempt's sandbox."""
         assert self.sandbox
         return self.sandbox.open(self, self.on_open)
 
-    async def chat(self, messages: list[Message], **options: Any) -> "Reply":
+    async def chat(self, messages: list[Json], **options: Any) -> Reply:
         """Call the model with the experiment's settings. `reply.step.content` is its message."""
-        if self.endpoint is None:
-            raise AttemptFailed("the agent called a model, but its api_base or model is not set")
-        known = len(self._conversation)
+        request, known = read_request({"messages": messages, **options}), len(self._conversation)
         continues = 0 < known < len(messages) and messages[:known] == self._conversation
         # A conversation that goes on repeats the last reply, which is already a step.
-        skip = known + (messages[known].get("role") == "assistant") if continues else 0
-        self.trajectory += map(step_of, messages[skip:])
+        skip = known + (request.messages[known].role == "assistant") if continues else 0
         self._conversation = list(messages)
-        request = {"messages": messages, **options}
-        return await self.endpoint.chat(request, self.meter, on_step=self.trajectory.append)
+        return await self.send(request, recorded=skip)
 
-    def chat_sync(self, messages: list[Message], **options: Any) -> "Reply":
+    async def send(self, request: Request, *, recorded: int = 0) -> Reply:
+        """`chat` for a typed request, whose first `recorded` messages are already steps."""
+        if self.client.endpoint is None:
+            raise AttemptFailed("the agent called a model, but its api_base or model is not set")
+        self.trajectory += [message.as_step() for message in request.messages[recorded:]]
+        return await self.client.chat(request, self, on_step=self.trajectory.append)
+
+    def chat_sync(self, messages: list[Json], **options: Any) -> Reply:
         """`chat`, for a plain `solve`."""
 
-        async def call() -> "Reply":
+        async def call() -> Reply:
             task = asyncio.current_task()
             if self._calls_from_threads is None or task is None:
                 raise AttemptFailed("the attempt is over")
@@ -124,22 +127,18 @@ class Session(AttemptContext):
         return next((step.content for step in replies), "")
 
 
-def step_of(message: Message) -> Step:
-    """A chat message as a step of a trajectory."""
-    calls = [
-        ToolCall(
-            *(
-                str(part or "")
-                for part in (call.get("id"), function.get("name"), function.get("arguments"))
-            )
-        )
-        for call in message.get("tool_calls") or ()
-        if (function := call.get("function"))
-    ]
-    return Step(
-        str(message.get("role") or "assistant"),
-        str(text_of(message.get("content"))),
-        str(message.get("reasoning_content") or message.get("reasoning") or ""),
-        calls,
-        str(message.get("tool_call_id") or ""),
-    )
+@asynccontextmanager
+async def standalone_session(
+    config: ModelConfig, sandbox: "Sandbox | None" = None
+) -> AsyncIterator[Session]:
+    """Open a session outside a run, for trying an agent by hand. Nothing is stored."""
+    from alphadiana.endpoint.client import Endpoint
+    from alphadiana.endpoint.model_client import ModelClient
+
+    if not config.addresses:
+        raise ConfigError("no endpoint: set api_base or OPENAI_BASE_URL")
+    async with Endpoint(config, outage_timeout=0) as endpoint:
+        client = ModelClient(meter=Meter(config), endpoint=endpoint, seed=config.seed)
+        session = Session(client=client, clock=Clock(config.timeout), sandbox=sandbox)
+        async with session.clock.running():
+            yield session

@@ -21,15 +21,15 @@ async def solve(agent: Agent, task: PublicTask, session: Session) -> Evidence:
     """Raises nothing, not even a cancellation: the caller passes that on once it is recorded."""
     try:
         try:
-            async with session.meter.clock.running():
+            async with session.clock.running():
                 response = await _call(agent, task, session)
         except BudgetSpent as spent:
             last = session.last_message
             response = AgentResponse(raw_output=last, finish_reason=spent.stop_reason)
         finally:
             await session.close()
-        if response.finish_reason == "timeout" and session.endpoint:
-            await session.endpoint.check_timeout(session.meter)
+        if response.finish_reason == "timeout":
+            await session.client.check_timeout(session.clock)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if isinstance(error, SystemExit):
             return Evidence(session, raised=RuntimeError(f"the agent called {error!r}"))

@@ -14,7 +14,9 @@ from alphadiana.scorers.answers.extract import Answer, Reader, extract
 from alphadiana.scorers.base import Scorer, Submission, Verdict, require_reference
 from alphadiana.settings import Settings
 
-_SOURCES = ("rules.py", "numeric.py", "exact_match.py", "choice.py", "math_verify.py")
+# The files that decide a verdict, as patterns from this folder.
+_SOURCES: tuple[str, ...] = ("rules.py", "numeric.py", "exact_match.py", "choice.py")
+_SOURCES += ("math_verify.py", "answers/*.py", "maths/*.py", "../endpoint/reasoning.py")
 _MAX_SHOWN = 1000
 
 
@@ -46,12 +48,11 @@ class RuleScorer(Scorer):
 
     def identity(self) -> dict[str, Any]:
         """Grading again costs nothing, so every change to the rules does it."""
-        here = Path(__file__).parent
-        files = [
-            *map(here.joinpath, _SOURCES),
-            *here.glob("answers/*.py"),
-            *here.glob("maths/*.py"),
-        ]
+        files = []
+        for pattern in _SOURCES:
+            if not (found := list(Path(__file__).parent.glob(pattern))):
+                raise FileNotFoundError(f"the rules' source {pattern} has moved: mend _SOURCES")
+            files += found
         code = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files)))
         return {**super().identity(), "rules": code.hexdigest()[:16]}
 

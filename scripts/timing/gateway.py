@@ -13,11 +13,13 @@ from pathlib import Path
 
 import uvloop
 
+from alphadiana.context import AttemptContext
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.model_client import ModelClient
+from alphadiana.endpoint.protocols.chat import read_request
 from alphadiana.gateway.attempt import Gateway
-from alphadiana.harness.session import Session
 from alphadiana.store.journal import Journal
 from tests.support import ScriptedEndpoint
 
@@ -53,17 +55,19 @@ async def measure(folder: Path, tokens: int, calls: int) -> tuple[float, float, 
     try:
         with ProcessPoolExecutor(1, get_context("spawn")) as client:
             async with Endpoint(config) as endpoint:
-                session = Session(Meter(config, keep=journal.write_blob), endpoint)
-                await session.chat(MESSAGES)  # NumPy loads
+                meter, context = Meter(config), AttemptContext()
+                model = ModelClient(meter=meter, endpoint=endpoint, write_blob=journal.write_blob)
+                request = read_request({"messages": MESSAGES})
+                await model.chat(request, context)  # NumPy loads
                 bare_ms = await loop.run_in_executor(
                     client, first_token_ms, server.port, "", calls, True
                 )
                 began = time.process_time()
                 for _ in range(calls):
-                    await endpoint.chat({"messages": MESSAGES}, session.meter)
+                    await model.chat(request, context)
                 direct = time.process_time() - began
 
-                gateway, listener = Gateway(session), socket.create_server(("127.0.0.1", 0))
+                gateway, listener = Gateway(model, context), socket.create_server(("127.0.0.1", 0))
                 port = listener.getsockname()[1]
                 await gateway.serve(listener)
                 began = time.process_time()

@@ -9,7 +9,9 @@ from functools import partial
 
 import uvloop
 
+from alphadiana.context import Clock
 from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.harness.registry import AgentRegistry
 from alphadiana.harness.session import Session
 from alphadiana.records import PublicTask
@@ -36,7 +38,9 @@ async def measure() -> None:
         await (await asyncio.create_subprocess_exec("true")).wait()
 
     async def sandboxed(sandbox: object) -> None:
-        await agent.solve(PublicTask("t", "problem"), Session(Meter(agent.config), sandbox=sandbox))
+        client, clock = ModelClient(meter=Meter(agent.config)), Clock(agent.config.timeout)
+        session = Session(client=client, clock=clock, sandbox=sandbox)
+        await agent.solve(PublicTask("t", "problem"), session)
 
     print("| `true` as the agent | wall ms | CPU ms | wall ms beyond bare |\n|---|---|---|---|")
     bare_wall, bare_cpu = await cost(bare)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -11,9 +12,12 @@ from aiohttp.test_utils import TestServer
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.model_client import ModelClient
+from alphadiana.endpoint.protocols.chat import read_request
 from alphadiana.errors import AttemptFailed, BudgetSpent, Halt, ProviderFailed
 from alphadiana.harness.base import PublicTask
 from alphadiana.harness.registry import AgentRegistry
+from alphadiana.harness.session import Session
 from alphadiana.records import Blob
 
 WIRE = Path(__file__).with_name("wire")
@@ -31,7 +35,8 @@ def refusal(message, status=400, **error):
 
 
 def converse(respond, request=HELLO, *, calls=1, models=None, outage_timeout=1, **settings):
-    """Makes `calls` attempts. Returns each one's reply or error, the bodies sent, and a meter."""
+    """Makes `calls` attempts. Returns each one's reply or error, the bodies sent, and the calls
+    and notes of the last."""
     bodies, outcomes = [], []
 
     async def chat(http_request):
@@ -49,15 +54,18 @@ def converse(respond, request=HELLO, *, calls=1, models=None, outage_timeout=1, 
             config = ModelConfig(model="m", api_base=str(server.make_url("/v1/")), **settings)
             async with Endpoint(config, outage_timeout=outage_timeout) as endpoint:
                 for _ in range(calls):
-                    meter = Meter(config, keep=lambda data: Blob(0, 0))
+                    meter, keep = Meter(config), lambda data: Blob(0, 0)
+                    session = Session(
+                        client=ModelClient(meter=meter, endpoint=endpoint, write_blob=keep)
+                    )
                     try:
-                        outcomes.append(await endpoint.chat(request, meter))
+                        outcomes.append(await session.send(read_request(request)))
                     except (AttemptFailed, BudgetSpent, Halt) as error:
                         outcomes.append(error)
-        return meter
+        return SimpleNamespace(calls=meter.calls, notes=session.notes)
 
-    meter = asyncio.run(main())
-    return outcomes, bodies, meter
+    record = asyncio.run(main())
+    return outcomes, bodies, record
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from alphadiana.endpoint import logprobs
-from alphadiana.endpoint.faults import RequestError, retry_after
-from alphadiana.endpoint.stream import Reply, split_reasoning
-from alphadiana.endpoint.wire import Alternative, TokenLogprobs
+from alphadiana.endpoint.errors import RequestError, retry_after
+from alphadiana.endpoint.protocols.chat_reply import ChatReply
+from alphadiana.endpoint.reasoning import split_reasoning
+from alphadiana.endpoint.reply import Alternative, TokenLogprobs
 
 WIRE = Path(__file__).with_name("wire")
 DONE = b"data: [DONE]\n\n"
@@ -35,7 +36,7 @@ def usage(prompt, completion, total=None):
 
 def read(*pieces):
     entries = []
-    reply = Reply(entries.extend)
+    reply = ChatReply(entries.extend)
     for piece in pieces:
         reply.feed(piece)
     reply.finish()
@@ -82,7 +83,7 @@ def test_the_reply_is_the_same_however_the_bytes_arrive(texts, newline, cuts, en
 @given(st.data())
 def test_a_stream_cut_before_its_finish_reason_is_never_a_reply_and_never_free(data):
     whole = b"".join(event({"content": "word"}, usage=usage(3, n + 1)) for n in range(5))
-    reply = Reply(lambda entries: None)
+    reply = ChatReply(lambda entries: None)
     reply.feed(whole[: data.draw(st.integers(0, len(whole)))])
     with pytest.raises(RequestError):
         reply.finish()
@@ -156,7 +157,7 @@ def test_a_reply_with_no_text_is_the_models_own_if_it_has_a_token_or_was_filtere
 
 
 def test_a_reply_that_the_server_gave_up_on_is_paid_for():
-    reply = Reply(lambda entries: None)
+    reply = ChatReply(lambda entries: None)
     reply.feed(event({"content": "a"}, "overloaded") + event(usage=usage(5, 3)) + DONE)
     with pytest.raises(RequestError, match="'overloaded'"):
         reply.finish()

@@ -190,7 +190,7 @@ def test_a_call_to_a_blocked_tool_never_reaches_the_harness():
         result = python_agent(model, code, config={"tool_filter": {"block": ["bash", "typo"]}})
     assert result.message.count('"name":"unavailable_bash"') == 2
     assert result.session.metadata["tools_removed"] == ["bash"]
-    assert "tool_filter: 'typo' matched nothing" in result.session.meter.notes
+    assert "tool_filter: 'typo' matched nothing" in result.session.notes
 
 
 @pytest.mark.parametrize(("code", "requests"), [("ask(tools=tools('bash'))", 0), ("ask()", 1)])

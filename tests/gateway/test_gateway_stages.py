@@ -2,9 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alphadiana.endpoint.protocols.chat import read_message, read_request, write_request
 from alphadiana.errors import ConfigError, Halt
+from alphadiana.gateway import tool_filter
+from alphadiana.gateway.protocols.chat import edit_reply
 from alphadiana.gateway.recorder import Recorder
-from alphadiana.gateway.tool_filter import ToolFilter, ToolFilterConfig, merge_system_messages
+from alphadiana.gateway.tool_filter import ToolFilter, ToolFilterConfig
 from alphadiana.gateway.tool_prompts import without_tool_guidance
 from alphadiana.records import Step, ToolCall
 from tests.harness.rig import system_prompt, tool_names
@@ -21,7 +24,16 @@ def filtered(**settings):
         "tool_choice": "auto",
         "provider": {"sort": "price"},
     }
-    return ToolFilter(ToolFilterConfig.parse(settings)).apply(request)
+    return write_request(ToolFilter(ToolFilterConfig.parse(settings)).apply(read_request(request)))
+
+
+def merge_system_messages(messages):
+    merged = tool_filter.merge_system_messages(read_request({"messages": messages}))
+    return write_request(merged)["messages"]
+
+
+def typed(messages):
+    return list(map(read_message, messages))
 
 
 @pytest.mark.parametrize(
@@ -76,7 +88,7 @@ def test_openrouter_options():
     request = filtered(only_providers="A", ignore_providers=["B"], reasoning_effort="low")
     assert request["provider"] == {"sort": "price", "only": ["A"], "ignore": ["B"]}
     assert request["reasoning"] == {"effort": "low"}
-    ToolFilter(ToolFilterConfig(rename_reasoning=True)).edit_reply(delta := {"reasoning": "hm"})
+    edit_reply(delta := {"reasoning": "hm"}, ToolFilter(ToolFilterConfig(rename_reasoning=True)))
     assert delta == {"reasoning_content": "hm"}
 
 
@@ -99,7 +111,7 @@ def test_each_message_is_recorded_once_whatever_the_harness_does(results, window
     steps, turns = [], []
     recorder = Recorder(steps)
     if "title" in quirks:
-        recorder.reply(recorder.request([says("user", "Title?")], False), Step("assistant"))
+        recorder.reply(recorder.request(typed([says("user", "Title?")]), False), Step("assistant"))
     call_id = "c0" if "renames" in quirks else "c_0"
     for result in [*results, None]:
         messages = [says("system", "s"), says("user", "task")]
@@ -109,7 +121,7 @@ def test_each_message_is_recorded_once_whatever_the_harness_does(results, window
             messages.append(says("tool", "[cleared]" if pruned else text, tool_call_id=call_id))
         messages += [says("user", "context")] * ("trailer" in quirks)
         for _ in range(1 + ("retries" in quirks)):
-            thread = recorder.request(messages, True)
+            thread = recorder.request(typed(messages), True)
         recorder.reply(thread, Step("assistant", tool_calls=[ToolCall("c_0", "bash")]))
         turns.append(result)
 
@@ -130,7 +142,7 @@ def test_sub_agents_and_compaction_are_side_threads():
     def turn(system, *texts, tools=True):
         roles = ["user", "assistant"] * len(texts)
         messages = [says("system", system), *map(says, roles, texts)]
-        thread = recorder.request(messages, tools)
+        thread = recorder.request(typed(messages), tools)
         recorder.reply(thread, Step("assistant", f"re {texts[-1]}", call=0))
         return thread.number
 

@@ -12,8 +12,10 @@ from types import SimpleNamespace
 import pytest
 import uvloop
 
+from alphadiana.context import Clock
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.errors import AlphaDianaError, AttemptFailed, SetupError
 from alphadiana.harness.outcome import decide
 from alphadiana.harness.registry import AgentRegistry
@@ -65,12 +67,13 @@ async def attempt_async(
     box = SandboxRegistry.create(sandbox, limits or {})
     box.hidden = list(hidden)
     blocks = []
-    meter = Meter(agent.config, keep=lambda block: blocks.append(block) or Blob(0, 0))
+    meter, keep = Meter(agent.config), lambda block: blocks.append(block) or Blob(0, 0)
     async with AsyncExitStack() as stack:
         endpoint = None
         if agent.config.addresses:
             endpoint = await stack.enter_async_context(Endpoint(agent.config))
-        session = Session(meter, endpoint, sandbox=box, **more)
+        client = ModelClient(meter=meter, endpoint=endpoint, write_blob=keep)
+        session = Session(client=client, clock=Clock(agent.config.timeout), sandbox=box, **more)
         result = SimpleNamespace(session=session, blocks=blocks, message="", error="")
         seen = await solve(agent, PublicTask("t", problem, tuple(files)), session)
         result.outcome = outcome = decide(seen)

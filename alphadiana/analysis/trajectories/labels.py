@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import heapq
-import itertools
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -16,8 +15,9 @@ from alphadiana.analysis.trajectories import LABELS_FILE
 from alphadiana.analysis.trajectories.questions import Question, ask_actions, ask_failures
 from alphadiana.config import secrets
 from alphadiana.config.analysis import AnalysisConfig, JudgeConfig
-from alphadiana.endpoint.client import Endpoint
-from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.judge import Judge
+from alphadiana.endpoint.meter import Meter, total_tokens
+from alphadiana.endpoint.protocols.chat import read_message
 from alphadiana.errors import AttemptFailed, BudgetSpent, Halt
 from alphadiana.records import Call, digest
 from alphadiana.store.journal import Journal, read_lines
@@ -54,6 +54,8 @@ def label(results: Results) -> dict[str, Any]:
 
 
 class Labeller:
+    """Asks the judge, and keeps its answers and their cost in a journal."""
+
     def __init__(self, results: Results, config: AnalysisConfig, judge: JudgeConfig) -> None:
         self._results, self._config, self._judge = results, config, judge
         folder = results.folder.path / "labels"
@@ -69,42 +71,34 @@ class Labeller:
         self._rows = _chosen(results.samples, config.max_samples)
 
     async def ask_all(self) -> None:
-        seen = set(self._answers)
+        judge = Judge(self._judge, outage_timeout=_OUTAGE_SECONDS)
+        questions, seen = self._questions(), set(self._answers)
 
-        def unanswered() -> Iterator[tuple[str, Question]]:
-            for _, key, question in self._questions():
+        async def work() -> None:
+            for _, key, question in questions:
                 if key not in seen:
                     seen.add(key)
-                    yield key, question
-
-        if not (first := next(rest := unanswered(), None)):
-            return
-        todo = itertools.chain([first], rest)
-
-        async def work(endpoint: Endpoint) -> None:
-            for key, question in todo:
-                await self._ask(endpoint, key, question)
+                    await self._ask(judge, key, question)
 
         try:
-            async with (
-                Endpoint(self._judge, outage_timeout=_OUTAGE_SECONDS) as endpoint,
-                asyncio.TaskGroup() as workers,
-            ):
+            async with asyncio.TaskGroup() as workers:
                 for _ in range(self._config.max_concurrent):
-                    workers.create_task(work(endpoint))
+                    workers.create_task(work())
         except* Halt as halts:
             self._errors[str(halts.exceptions[0])] += 1
+        finally:
+            await judge.close()
 
-    async def _ask(self, endpoint: Endpoint, key: str, question: Question) -> None:
+    async def _ask(self, judge: Judge, key: str, question: Question) -> None:
         def record(call: Call) -> None:
             self._calls.append(call)
             self.journal.write(Entry(key, call))
 
-        meter = Meter(self._judge, seed=self._judge.seed, record=record)
+        messages = list(map(read_message, question.messages))
+        await judge.connect()  # waiting for it costs nothing, so that is not in flight
         self.journal.write(Entry(key, in_flight=1))
         try:
-            async with meter.clock.running():
-                reply = await endpoint.chat({"messages": question.messages}, meter)
+            reply = await judge.ask(messages, Meter(self._judge, record=record))
             self._answers[key] = question.read(reply.step.content)
         except (AttemptFailed, BudgetSpent, ValueError) as error:
             self._errors[str(error)[:300]] += 1
@@ -135,17 +129,17 @@ class Labeller:
         table = pl.DataFrame(rows, _COLUMNS, orient="row")
         with replacing(self._results.folder.path / LABELS_FILE) as file:
             table.write_parquet(file, metadata={"stamp": self._results.stamp})
-        calls = self._calls
+        inputs, outputs, is_complete = total_tokens(self._calls)
         return {
             "judge": self._judge.model,
             "samples": len(self._rows),
             "labelled": {kind: answered[kind] for kind in asked},
             "unlabelled": asked.total() - answered.total(),
             "errors": dict(self._errors.most_common(5)),
-            "calls": len(calls),
-            "input_tokens": sum(call.input_tokens or 0 for call in calls),
-            "output_tokens": sum(call.output_tokens or 0 for call in calls),
-            "tokens_complete": all(None not in (c.input_tokens, c.output_tokens) for c in calls),
+            "calls": len(self._calls),
+            "input_tokens": inputs,
+            "output_tokens": outputs,
+            "tokens_complete": is_complete,
             **_shares(table, answered["failures"]),
         }
 

@@ -10,9 +10,11 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from alphadiana.config.schema import RunConfig
+from alphadiana.context import Clock
 from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.engine.act.record import write_end_record
 from alphadiana.engine.components import job_instruction
 from alphadiana.engine.plan.chains import PendingSample
@@ -54,9 +56,8 @@ class AttemptRunner:
     journal: Journal
     redactor: Redactor
     on_call: Callable[[Call], None]
-    collect_artifacts: (
-        "Callable[[Task, Box], None] | None"  # of a scorer that grades what is in the sandbox
-    )
+    # Of a scorer that grades what is in the sandbox.
+    collect_artifacts: "Callable[[Task, Box], None] | None"
 
     def __post_init__(self) -> None:
         self._serials = itertools.count()
@@ -72,7 +73,9 @@ class AttemptRunner:
         public, session = self.folder.public_task(task), self._session(task, todo)
         sample, meter = (todo.task_id, todo.sample_id, todo.attempt), session.meter
         self.journal.open()
-        self.journal.write(Start(meter.serial, *sample, time.time(), self._code, meter.seed))
+        self.journal.write(
+            Start(meter.serial, *sample, time.time(), self._code, session.client.seed)
+        )
         if self.config.memory.policy == "isolated":
             seen = await solve(self.agent, public, session)
         else:
@@ -99,7 +102,7 @@ class AttemptRunner:
                 try:
                     session.files[SNAPSHOT] = store.snapshot()
                 except (AttemptFailed, FileNotFoundError, PermissionError) as failure:
-                    session.meter.notes.add(f"its memory was not kept: {failure}")
+                    session.notes.add(f"its memory was not kept: {failure}")
         except OSError as error:
             if not (store and seen.error(*STOPS_THE_JOB)):
                 seen = Evidence(session, raised=MachineShort(f"cannot copy the memory: {error}"))
@@ -125,21 +128,23 @@ class AttemptRunner:
         return (self.folder.path / FROZEN_FILE).read_bytes()
 
     def _session(self, task: Task, todo: PendingSample) -> Session:
-        seed = sample_seed(self.model.seed, todo.task_id, todo.sample_id)
-        serial, keep = next(self._serials), self.journal.write_blob
-        meter = Meter(self.model, serial=serial, seed=seed, record=self._record, keep=keep)
-        meter.is_last_chance = self.config.memory.is_shared
-        if self._tasks_set_timeout and task.environment and task.environment.get("agent_timeout"):
-            meter.clock.set_limit(task.environment["agent_timeout"])
+        client = ModelClient(
+            meter=Meter(self.model, serial=next(self._serials), record=self._record),
+            endpoint=self.endpoint,
+            seed=sample_seed(self.model.seed, todo.task_id, todo.sample_id),
+            write_blob=self.journal.write_blob,
+            is_last_chance=self.config.memory.is_shared,
+        )
+        task_timeout = self._tasks_set_timeout and (task.environment or {}).get("agent_timeout")
         return Session(
-            meter,
-            self.endpoint,
-            todo.sample_id,
-            todo.attempt,
-            self._instruction,
-            self.sandbox,
-            task if self.agent.sees_solutions else None,
-            self.collect_artifacts and partial(self.collect_artifacts, task),
+            client=client,
+            clock=Clock(task_timeout or self.model.timeout),
+            sample_id=todo.sample_id,
+            attempt=todo.attempt,
+            instruction=self._instruction,
+            sandbox=self.sandbox,
+            task=task if self.agent.sees_solutions else None,
+            on_open=self.collect_artifacts and partial(self.collect_artifacts, task),
             environment=task.environment,
         )
 

@@ -16,7 +16,7 @@ from alphadiana.errors import AttemptFailed, BudgetSpent, ConfigError, Halt
 from alphadiana.gateway.tool_filter import Texts, ToolFilter, ToolFilterConfig
 from alphadiana.harness.base import Agent, AgentResponse
 from alphadiana.harness.outcome import Evidence, decide
-from alphadiana.harness.session import Session
+from alphadiana.harness.session import Session, standalone_session
 from alphadiana.harness.skills import PACKAGED, Skill, content_hash
 from alphadiana.records import PublicTask
 from alphadiana.sandboxes.base import spent_budget
@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from alphadiana.gateway.attempt import Gateway
     from alphadiana.sandboxes.box import Box, ProcessResult, Program
 
-_MAX_START = 600  # seconds before its first call that are not counted against a harness
-_MAX_WATCHED = 500  # files whose times are read before each attempt
+_MAX_START_SECONDS = 600  # before its first call; they are not counted against a harness
+_MAX_WATCHED_FILES = 500  # their times are read before each attempt
 
 
 class SandboxedConfig(ModelConfig):
+    """The settings of every agent that is a program."""
+
     free = ModelConfig.free | {"skills"}  # their content counts, and not where they lie
 
     system_prompt: str | None = Field(
@@ -62,6 +64,8 @@ class Launch:
 
 
 class SandboxedAgent(Agent):
+    """Runs a program in a sandbox, where it reaches the model through a gateway."""
+
     Config: ClassVar[type[SandboxedConfig]] = SandboxedConfig
     config: SandboxedConfig
     metered = sandboxed = True
@@ -107,15 +111,19 @@ class SandboxedAgent(Agent):
     async def solve(self, task: PublicTask, sandbox: Session | None = None) -> AgentResponse:
         from alphadiana.gateway.attempt import Gateway
 
-        if sandbox is None:
+        if (session := sandbox) is None:
             return await self._solve_alone(task)
-        session = sandbox
         self._refuse_edits()
         assert session.sandbox
         for path in self.user_paths() if session.sandbox.isolates else ():
             refuse_exposure(path, list(session.sandbox.hidden))
-        merges, resumes = self.config.merge_system_messages, self.resumes(session)
-        gateway = Gateway(session, self.tool_filter, merges_system=merges, resumes=resumes)
+        gateway = Gateway(
+            session.client,
+            session,
+            tool_filter=self.tool_filter,
+            merges_system=self.config.merge_system_messages,
+            resumes=self.resumes(session),
+        )
         printed = b""
         try:
             async with session.open_box() as box:
@@ -124,7 +132,7 @@ class SandboxedAgent(Agent):
                     launch = Launch(box, session, gateway.token)
                     launch.prompt = self._prompt(task, launch)
                     if self.needs_model:
-                        gateway.hold_clock(_MAX_START)
+                        gateway.hold_clock(_MAX_START_SECONDS)
                     outcome = await gateway.watch(self.run(launch))
                 finally:
                     await gateway.close()
@@ -157,7 +165,9 @@ class SandboxedAgent(Agent):
     def _refuse_edits(self) -> None:
         """Its files are mounted as they are now, and one score must not mix two agents."""
         files = (file for path in self.user_paths() for file in chain([path], path.rglob("*")))
-        times = [file.stat().st_mtime_ns for file in islice(files, _MAX_WATCHED) if file.is_file()]
+        times = [
+            file.stat().st_mtime_ns for file in islice(files, _MAX_WATCHED_FILES) if file.is_file()
+        ]
         if times != self._times:
             try:
                 identity = self.identity()
@@ -169,12 +179,11 @@ class SandboxedAgent(Agent):
             self._times = times
 
     async def _solve_alone(self, task: PublicTask) -> AgentResponse:
-        from alphadiana.harness.standalone import standalone_session
         from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 
         self.check()
-        async with standalone_session(self.config) as session:
-            session.sandbox = SandboxRegistry.create(DEFAULT_SANDBOX, {})
+        sandbox = SandboxRegistry.create(DEFAULT_SANDBOX, {})
+        async with standalone_session(self.config, sandbox) as session:
             outcome = decide(Evidence(session, await self.solve(task, session)))
         if outcome.status != "completed":
             raise AttemptFailed(outcome.error)
@@ -215,9 +224,7 @@ class SandboxedAgent(Agent):
             ending.stderr = "\n".join(filter(None, [ending.stderr or printed, gateway.refusal]))
         self._check_filter(gateway, session)
         if outcome.exceeded:
-            session.meter.notes.add(
-                f"the agent was ended at the sandbox's {outcome.exceeded} limit"
-            )
+            session.notes.add(f"the agent was ended at the sandbox's {outcome.exceeded} limit")
             return AgentResponse(raw_output=session.last_message)
         message = self.final_message(outcome.stdout, session)
         if gateway.overflowed:
@@ -230,4 +237,4 @@ class SandboxedAgent(Agent):
         if self.tool_filter and gateway.replies:
             self.tool_filter.check()
             for pattern in self.tool_filter.unmatched_patterns:
-                session.meter.notes.add(f"tool_filter: {pattern!r} matched nothing")
+                session.notes.add(f"tool_filter: {pattern!r} matched nothing")

@@ -17,6 +17,8 @@ Word = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float
 
 
 class CommandConfig(SandboxedConfig):
+    """The settings of `command`."""
+
     # `identity` holds the command, with the content of its files in place of their paths.
     free = SandboxedConfig.free | {"command", "mounts"}
 
@@ -34,6 +36,8 @@ class CommandConfig(SandboxedConfig):
 
 
 class Command(SandboxedAgent):
+    """Runs the user's own program."""
+
     name = "command"
     version = "1.0"
     Config = CommandConfig

@@ -25,6 +25,8 @@ _MAX_HASHED_BYTES = 64 << 20
 
 
 class HostProgram:
+    """Finds the interpreter and the files of a command."""
+
     def __init__(self, words: list[str], mounts: list[str]) -> None:
         self._words, self._name = words, Path(words[0]).name
         self._extra = {path: _absolute(path) for path in mounts}

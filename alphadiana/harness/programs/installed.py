@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, model_validator
 
-from alphadiana.endpoint.request import ServerCapabilities
+from alphadiana.endpoint.limits import OutputLimits
 from alphadiana.errors import SetupError
 from alphadiana.harness.programs.base import Launch, SandboxedAgent, SandboxedConfig
 from alphadiana.sandboxes.box import Box
@@ -28,6 +28,8 @@ _UNKNOWN_CONTEXT = 131072
 
 
 class InstalledConfig(SandboxedConfig):
+    """The settings of every harness that we install."""
+
     free = SandboxedConfig.free | {"version"}  # `identity` holds it, given or not
 
     version: str = Field(
@@ -52,6 +54,8 @@ class InstalledConfig(SandboxedConfig):
 
 
 class InstalledHarness(SandboxedAgent):
+    """Installs a harness, and checks that it is there before a run."""
+
     Config: ClassVar[type[InstalledConfig]] = InstalledConfig
     config: InstalledConfig
     needs_model = True
@@ -131,14 +135,12 @@ def keep_in_workspace(box: Box, store: Path, *files: str) -> None:
 def token_limits(launch: Launch) -> tuple[int, int]:
     """The context length, and the room for output that a harness keeps free of history. The
     gateway sets the real output limit, which may be nearly the whole context."""
-    endpoint = launch.session.endpoint
-    capabilities = (
-        endpoint.capabilities
-        if endpoint
-        else ServerCapabilities(launch.session.meter.config, None, True)
+    client = launch.session.client
+    limits = (
+        client.endpoint.limits if client.endpoint else OutputLimits(client.meter.config.max_tokens)
     )
-    context = capabilities.context_length or _UNKNOWN_CONTEXT
-    return context, min(capabilities.output_limit, context // 4)
+    context = limits.context or _UNKNOWN_CONTEXT
+    return context, min(limits.output, context // 4)
 
 
 def link_conda(link: Path, spec: str) -> None:

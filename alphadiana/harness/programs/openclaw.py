@@ -30,6 +30,8 @@ _SWITCHES = (
 
 
 class OpenClawConfig(InstalledConfig):
+    """The settings of `openclaw`."""
+
     @classmethod
     def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("model") == "openclaw":  # the name of its server, and not of a model
@@ -38,6 +40,8 @@ class OpenClawConfig(InstalledConfig):
 
 
 class OpenClaw(InstalledHarness):
+    """Installs, configures and starts OpenClaw."""
+
     name = "openclaw"
     version = "2026.9.6"
     Config = OpenClawConfig
@@ -60,12 +64,13 @@ class OpenClaw(InstalledHarness):
 
     async def _compile(self) -> None:
         """Fill Node's compile cache by a start without a model. Attempts get it read-only."""
+        from alphadiana.endpoint.model_client import ModelClient
         from alphadiana.gateway.attempt import Gateway
 
         (sandbox := Bubblewrap()).setup({})
         sandbox.check()
-        session = Session(Meter(self.config), sandbox=sandbox)
-        gateway = Gateway(session)
+        session = Session(client=ModelClient(meter=Meter(self.config)), sandbox=sandbox)
+        gateway = Gateway(session.client, session)
         async with sandbox.open(session) as box:
             box.serve = gateway.serve
             program = self.program(Launch(box, session, gateway.token, "Hello"))

@@ -46,6 +46,8 @@ process.exit(done.ok ? 0 : 1);
 
 
 class OpenCodeConfig(InstalledConfig):
+    """The settings of `opencode`."""
+
     agent: str | None = Field(None, description="One of OpenCode's agents, such as `plan`.")
     variant: str | None = Field(None, description="Passed as `--variant`.")
     permission: dict[str, Any] = Field({}, description="Merged into OpenCode's `permission`.")
@@ -73,6 +75,8 @@ class OpenCodeConfig(InstalledConfig):
 
 
 class OpenCode(InstalledHarness):
+    """Installs, configures and starts OpenCode."""
+
     name = "opencode"
     version = "1.19.5"
     Config = OpenCodeConfig
@@ -101,7 +105,7 @@ class OpenCode(InstalledHarness):
             argv = [program.argv[0], "--eval", _COMPACT, self.config.model]
             done = await launch.box.run(Program(argv, program.environment | {"BUN_BE_BUN": "1"}))
             if done.status:
-                launch.session.meter.notes.add("OpenCode could not compact its session")
+                launch.session.notes.add("OpenCode could not compact its session")
         return outcome
 
     def annotate(self, session: Session, box: Box) -> None:

@@ -23,15 +23,19 @@ from alphadiana.settings import merge
 CRATE = "zeroclawlabs"  # the makers' own; `zeroclaw` is an old release
 # Its release profile takes far longer to build, and a harness mostly waits for the model.
 _QUICK_BUILD = {"LTO": "off", "OPT_LEVEL": "1", "CODEGEN_UNITS": "16"}
-_MAX_ARGUMENT = 128 * 1024 - 1
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
 
 class ZeroClawConfig(InstalledConfig):
+    """The settings of `zeroclaw`."""
+
     max_tool_iterations: PositiveInt = Field(100, description="ZeroClaw's own limit on its loop.")
     max_actions_per_hour: PositiveInt = Field(10000, description="Its own limit on tool calls.")
 
 
 class ZeroClaw(InstalledHarness):
+    """Builds, configures and starts ZeroClaw."""
+
     name = "zeroclaw"
     version = "0.6.9"
     Config = ZeroClawConfig
@@ -60,7 +64,7 @@ class ZeroClaw(InstalledHarness):
         images = (path for path, kind in launch.attachments.items() if kind.startswith("image/"))
         prompt = "\n\n".join([launch.prompt, *(f"[IMAGE:{path}]" for path in images)])
         message = f"--message={prompt}"
-        if len(message.encode()) > _MAX_ARGUMENT or "\0" in message:
+        if len(message.encode()) > _MAX_ARGUMENT_BYTES or "\0" in message:
             raise AttemptFailed("ZeroClaw takes its prompt as an argument: text of at most 128 kB")
         return Program([f"{self.mount_part(box, 'bin')}/zeroclaw", "agent", message])
 

@@ -4,13 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from alphadiana.endpoint.reasoning import may_have_tags, opens_reasoning, without_reasoning
 from alphadiana.scorers.answers import wording
 from alphadiana.scorers.answers.marks import Mark, find_marks
 
 _NEAR = 300  # characters within which words bear on an answer
 _ENDING = 2000
-_THOUGHT_ENDS = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/THINK\]|◁/think▷")
-_THOUGHT_BEGINS = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[THINK\]|◁think▷")
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\u00ad\r]|<\\|\\w+\\|>|</s>")
 _CLOSERS = r"(?:[\s$*,.(]|\\[)\]]|\\q?quad|\\text\{)*"
 _OR_AFTER = re.compile(rf"{_CLOSERS}(?:or\b|/(?= ))[ ,}}]*(?:(?:{wording.MAYBE}|is it)\b)?", re.I)
@@ -58,8 +57,8 @@ class Reader(ABC):
 
 def final_message(text: str) -> str:
     """Without reasoning, whose opening tag may be in the prompt and whose end may be missing."""
-    if _has_tags(text) or not text.isascii() or "\r" in text:
-        text = _THOUGHT_BEGINS.split(_THOUGHT_ENDS.split(text)[-1], maxsplit=1)[0]
+    if may_have_tags(text) or not text.isascii() or "\r" in text:
+        text = without_reasoning(text)
         text = _INVISIBLE.sub("", text).replace("’", "'").replace("\xa0", " ")
     return re.sub(r"~~[^~\n]{1,200}~~", "", text) if "~~" in text else text
 
@@ -100,13 +99,9 @@ def _lone_box(message: str) -> str | None:
     found = _CLOSING_BOX.match(message, start) if start >= 0 else None
     if not found or message.find("box") < start or wording.casts_doubt(message[:start][-120:]):
         return None
-    if message.endswith("-", 0, start) or (_has_tags(message) and _THOUGHT_BEGINS.search(message)):
+    if message.endswith("-", 0, start) or opens_reasoning(message):
         return None
     return found[1]
-
-
-def _has_tags(text: str) -> bool:
-    return "<" in text or "[" in text or "◁" in text
 
 
 def _read(mark: Mark, reader: Reader) -> list[str]:

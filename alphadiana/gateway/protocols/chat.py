@@ -1,34 +1,89 @@
-"""A server's reply, passed on in the form that the client asked for: streamed or whole."""
+"""Serving OpenAI's chat completions API."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
+from msgspec import Meta, Struct
 
 from alphadiana.endpoint.finish_reasons import meaning_of
-from alphadiana.endpoint.request import Body
-from alphadiana.endpoint.server import Listener
-from alphadiana.endpoint.stream import Event, Reply
+from alphadiana.endpoint.messages import Message, ReasoningPart
+from alphadiana.endpoint.protocols.base import decode_json
+from alphadiana.endpoint.protocols.chat import read_request, write_message
+from alphadiana.endpoint.reply import Listener, Reply, WireEvent
 from alphadiana.errors import BudgetSpent
-from alphadiana.gateway.server import decode, error_response
-
-Edit = Callable[[dict[str, Any]], None]
+from alphadiana.gateway.tool_filter import ToolFilter
 
 # We have already retried. Clients try a 5xx again for a minute or more, but not this.
 _FAILED_DEPENDENCY = 424
 # In words that harnesses know, so that they can compact and go on.
 _OVERFLOW = (400, "Your input exceeds the context window of this model.", "context_length_exceeded")
 _encode = msgspec.json.Encoder().encode
+_decode = partial(decode_json, msgspec.json.decode)
 
 
-class Relay:
-    """`edit` may change each message or delta that has tool calls or reasoning."""
+class _Function(Struct):
+    """What a tool or a tool call must have to be named."""
 
-    def __init__(self, request: web.BaseRequest, body: Body, edit: Edit | None = None) -> None:
-        self._request, self._edit = request, edit
+    name: str | None = None
+
+
+class _Tool(Struct):
+    """The shape of a tool or a tool call."""
+
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Part(Struct):
+    """The shape of a part of a message."""
+
+    text: str | None = None
+
+
+class _Message(Struct):
+    """The shape of a message."""
+
+    role: str
+    content: str | list[_Part] | None = None
+    tool_calls: list[_Tool] | None = None
+    tool_call_id: str | None = None
+
+
+class _Request(Struct):
+    """The shape that a request must have. The rest is for the model's server to judge."""
+
+    messages: Annotated[list[_Message], Meta(min_length=1)]
+    tools: list[_Tool] | None = None
+    n: Annotated[int, Meta(le=1)] | None = None
+    stream_options: dict[str, Any] | None = None
+    provider: dict[str, Any] | None = None
+
+
+def error_response(status: int, message: str, code: str) -> web.Response:
+    error = {"message": message, "type": code, "code": code}
+    return web.json_response({"error": error}, status=status)
+
+
+def edit_reply(message: dict[str, Any], tool_filter: ToolFilter) -> None:
+    if tool_filter.config.rename_reasoning and "reasoning" in message:
+        message["reasoning_content"] = message.pop("reasoning")
+    for call in message.get("tool_calls") or ():
+        if name := (call.get("function") or {}).get("name"):
+            call["function"]["name"] = tool_filter.name_in_reply(name)
+
+
+class ChatRelay:
+    """Parses one request, and renders its reply as the client asked for it: streamed or whole."""
+
+    def __init__(self, http: web.BaseRequest, data: bytearray, tool_filter: ToolFilter | None):
+        """Raises ValueError if `data` is no chat request."""
+        msgspec.convert(body := _decode(data), _Request)
+        self.request = read_request(body)
+        self._http, self._filter = http, tool_filter
         self._streams, self._wants_logprobs = bool(body.get("stream")), bool(body.get("logprobs"))
         self._wants_usage = bool((body.get("stream_options") or {}).get("include_usage"))
         self._head = {"id": "chatcmpl-0", "created": int(time.time()), "model": body.get("model")}
@@ -63,16 +118,16 @@ class Relay:
         if self._response is None:
             return error_response(status, message, code)
         # Harnesses try a dropped connection again, as they would have without us in between.
-        if self._request.transport:
-            self._request.transport.close()
+        if self._http.transport:
+            self._http.transport.close()
         return self._response
 
-    async def _collect(self, events: list[Event]) -> None:
+    async def _collect(self, events: list[WireEvent]) -> None:
         for payload, chunk in events:
             if chunk.choices and chunk.choices[0].logprobs:
-                self._logprobs += decode(payload)["choices"][0]["logprobs"].get("content") or ()
+                self._logprobs += _decode(payload)["choices"][0]["logprobs"].get("content") or ()
 
-    async def _pass_on(self, events: list[Event]) -> None:
+    async def _pass_on(self, events: list[WireEvent]) -> None:
         ready: list[bytes] = []
         for payload, chunk in events:
             choice = chunk.choices[0] if chunk.choices else None
@@ -84,7 +139,7 @@ class Relay:
                 not (choice and delta and self._text_start)
                 or self._held
                 or delta.tool_calls
-                or (delta.reasoning and self._edit)
+                or (delta.reasoning and self._filter)
                 or b"\n" in payload
             ):
                 frames.append(self._rewritten(payload))
@@ -97,7 +152,7 @@ class Relay:
             await self._write(b"".join(ready))
 
     def _rewritten(self, payload: bytes) -> bytes:
-        event = decode(payload)
+        event = _decode(payload)
         self._usage = event.pop("usage", None) or self._usage
         if not (choices := event.pop("choices", None)):
             return b""
@@ -113,8 +168,8 @@ class Relay:
             for index, call in enumerate(message.get("tool_calls") or ()):
                 call["index"] = index
         choice["delta"] = choice.get("delta") or message or {}
-        if self._edit:
-            self._edit(choice["delta"])
+        if self._filter:
+            edit_reply(choice["delta"], self._filter)
         return self._event([choice])
 
     def _event(self, choices: list[dict[str, Any]], **more: Any) -> bytes:
@@ -122,20 +177,10 @@ class Relay:
         return b"data: %s\n\n" % _encode(event)
 
     def _whole(self, reply: Reply, reason: str) -> web.Response:
-        message: dict[str, Any] = {"role": "assistant", "content": reply.content}
-        if reply.reasoning:
-            message["reasoning_content"] = reply.reasoning
-        if reply.tool_calls:
-            message["tool_calls"] = [
-                {
-                    "id": c.id,
-                    "type": "function",
-                    "function": {"name": c.name, "arguments": c.arguments},
-                }
-                for c in reply.tool_calls
-            ]
-        if self._edit:
-            self._edit(message)
+        thought = ReasoningPart(reply.reasoning)
+        message = write_message(Message.of("assistant", reply.content, thought, *reply.tool_calls))
+        if self._filter:
+            edit_reply(message, self._filter)
         logprobs = {"content": self._logprobs} if self._logprobs else None
         choice = {"index": 0, "message": message, "logprobs": logprobs, "finish_reason": reason}
         whole = {**self._head, "object": "chat.completion", "choices": [choice]}
@@ -149,7 +194,7 @@ class Relay:
         with suppress(ConnectionError):
             if self._response is None:
                 self._response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-                await self._response.prepare(self._request)
+                await self._response.prepare(self._http)
             await self._response.write(data)
         assert self._response is not None
         return self._response

@@ -1,29 +1,29 @@
 """The ways in which one request goes wrong, and what each means for cost and for retrying."""
 
-import json
 import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Self
 
 from alphadiana.util.redaction import scrub
 
-_MAX_MESSAGE = 600
+_MAX_MESSAGE_CHARACTERS = 600
 _ECHO = re.compile(r"""['"](?:input|messages)\\?['"]: |input_value=""")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window)|maximum (allowed|model) length|prompt is too long"
     r"|max_model_len|max_total_tokens",
     re.IGNORECASE,
 )
+_CONTEXT = re.compile(r"(?:context length|max_model_len|max_total_tokens)\D{1,8}(\d+)")
 _OVERLOAD = re.compile(r"overload|resource|capacity|rate.?limit|too many requests", re.IGNORECASE)
 _MODERATION = re.compile(r"moderat|flagged|content.(policy|filter)", re.IGNORECASE)
 
 
 class RequestError(Exception):
-    """`status` is the server's code for it, in the response's head or its body. A cut or stalled
-    stream has none. `sent` is false when no connection was made."""
+    """One request has failed. `status` is the server's code, from the response's head or body;
+    a cut or stalled stream has none. `sent` is false when no connection was made."""
 
     def __init__(
         self, message: str, status: int | None = None, *, sent: bool = True, wait: float = 0
@@ -31,14 +31,17 @@ class RequestError(Exception):
         self._message = " ".join(message.split())
         self.status, self.sent, self.wait = status, sent, wait
         # A server may quote the whole request, whose words say nothing about what went wrong.
-        self.cause = _ECHO.split(self._message[:_MAX_MESSAGE], maxsplit=1)[0]
+        self.cause = _ECHO.split(self._message[:_MAX_MESSAGE_CHARACTERS], maxsplit=1)[0]
 
     def __str__(self) -> str:
-        return (f"HTTP {self.status}: " if self.status else "") + self._message[:_MAX_MESSAGE]
+        return (f"HTTP {self.status}: " if self.status else "") + self._message[
+            :_MAX_MESSAGE_CHARACTERS
+        ]
 
-    def hide(self, secrets: Iterable[str]) -> None:
-        """Servers echo the key that they reject."""
+    def without(self, secrets: Iterable[str]) -> Self:
+        """Take the secrets out of the message, since servers echo the key that they reject."""
         self._message = scrub(self._message, secrets)
+        return self
 
     @property
     def refused(self) -> bool:
@@ -64,34 +67,14 @@ class RequestError(Exception):
 
     @property
     def overflows(self) -> bool:
-        if (
-            self.status and self.retryable
-        ):  # a proxy's wrapping, or else a shared cache that is full
+        if self.status and self.retryable:  # a proxy's wrapping, or else a full shared cache
             return self.status >= 500 and "maximum context length" in self.cause
         return bool(_OVERFLOW.search(self.cause))
 
-
-def from_body(body: bytes, status: int | None = None, wait: float = 0) -> RequestError:
-    """The fault that an error body, or an error event, describes."""
-    text = body.decode(errors="replace")
-    error: Any = text
-    with suppress(ValueError):
-        error = json.loads(text)
-    if isinstance(error, dict):
-        error = error.get("error") or error
-    return from_error(error, status, wait)
-
-
-def from_error(error: Any, status: int | None = None, wait: float = 0) -> RequestError:
-    if not isinstance(error, dict):
-        return RequestError(str(error) or "no message", status, wait=wait)
-    code = str(error.get("code") or "")
-    if status is None and re.fullmatch(r"[45]\d\d", code):
-        status = int(code)
-    message = str(error.get("message") or json.dumps(error))
-    if code and not code.isdigit():
-        message += f" ({code})"
-    return RequestError(message, status, wait=wait)
+    @property
+    def stated_context(self) -> int | None:
+        stated = _CONTEXT.search(self.cause)
+        return int(stated[1]) if stated else None
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -1,0 +1,66 @@
+"""A model that is asked about finished attempts: for a verdict, or for labels."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, model_validator
+
+from alphadiana.context import AttemptContext, Clock
+from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.messages import Message, Request
+from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.reply import Reply
+from alphadiana.errors import Halt
+
+if TYPE_CHECKING:
+    from alphadiana.endpoint.client import Endpoint
+
+
+class BaseJudgeConfig(ModelConfig):
+    """The settings that all judges share."""
+
+    temperature: Annotated[float, Field(ge=0)] | None = Field(0, description="`null` sends none.")
+
+    @model_validator(mode="after")
+    def _check_complete(self) -> Self:
+        for key, given in (("model", self.model), ("api_base", self.addresses)):
+            if not given:
+                raise ValueError(f"give `{key}`, or set {self.fallback_variables[key]}")
+        return self
+
+
+class Judge:
+    """Puts questions to a model. It connects at the first, and after a Halt asks no more."""
+
+    def __init__(self, config: BaseJudgeConfig, *, outage_timeout: float) -> None:
+        self._config, self._outage_timeout = config, outage_timeout
+        self._opening: asyncio.Task[Endpoint] | None = None
+        self._halt: Halt | None = None
+
+    async def connect(self) -> "Endpoint":
+        from alphadiana.endpoint.client import Endpoint
+
+        if self._halt:
+            raise Halt(str(self._halt))
+        if not self._opening:
+            endpoint = Endpoint(self._config, outage_timeout=self._outage_timeout)
+            self._opening = asyncio.create_task(endpoint.__aenter__())
+        return await self._opening
+
+    async def ask(self, messages: list[Message], meter: Meter) -> Reply:
+        """Raises BudgetSpent, AttemptFailed or Halt. `meter` has the cost in any case."""
+        from alphadiana.endpoint.model_client import ModelClient
+
+        try:
+            client = ModelClient(meter=meter, endpoint=await self.connect(), seed=self._config.seed)
+            context = AttemptContext(clock=Clock(self._config.timeout))
+            async with context.clock.running():
+                return await client.chat(Request(messages), context)
+        except Halt as halt:
+            self._halt = halt
+            raise
+
+    async def close(self) -> None:
+        opening, self._opening, self._halt = self._opening, None, None
+        if opening and opening.done() and not opening.cancelled() and not opening.exception():
+            await opening.result().__aexit__()

@@ -1,0 +1,219 @@
+"""The one path to a model: every call is sent, retried and metered here."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from alphadiana.context import AttemptContext, Clock
+from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.config import REQUEST_TIMEOUT
+from alphadiana.endpoint.errors import RequestError
+from alphadiana.endpoint.messages import Request
+from alphadiana.endpoint.meter import Meter
+from alphadiana.endpoint.outage import LONG_SILENCE_SECONDS
+from alphadiana.endpoint.protocols.base import EncodedRequest
+from alphadiana.endpoint.reasoning import closes_think, has_think_tag, split_reasoning
+from alphadiana.endpoint.reply import Listener, Reply, WireEvent
+from alphadiana.endpoint.retry import CallState
+from alphadiana.endpoint.server import Server
+from alphadiana.errors import AlphaDianaError, AttemptFailed, CutByOutage, Halt, ProviderFailed
+from alphadiana.records import Blob, EntropyStats, Step
+from alphadiana.util.machine import MACHINE
+
+if TYPE_CHECKING:
+    from alphadiana.endpoint.logprobs import CallLogprobs
+
+
+@dataclass(kw_only=True, eq=False)
+class ModelClient:
+    """Makes the model calls of one attempt, and remembers what they have shown."""
+
+    meter: Meter
+    endpoint: Endpoint | None = None
+    seed: int | None = None
+    write_blob: Callable[[bytes], Blob] | None = None  # without it, no logprobs are asked for
+    is_last_chance: bool = False  # under shared memory a failed sample gets no second attempt
+
+    logprobs: "list[CallLogprobs]" = field(default_factory=list)
+    output_limit: int | None = None  # the one last sent
+    closed_a_thought: bool = False
+    cut_without_tags: bool = False
+    _server: Server | None = None  # an attempt stays with one, for its prefix cache
+    _silent_since: float | None = None  # of its last call, if that was cancelled
+    _halt: Halt | None = None  # what a call has shown to be wrong with the whole run
+    _unanswered: dict[str | None, AttemptFailed] = field(default_factory=dict)
+
+    async def chat(
+        self,
+        request: Request,
+        context: AttemptContext,
+        *,
+        listener: Listener | None = None,
+        on_step: Callable[[Step], None] = lambda step: None,
+    ) -> Reply:
+        """Make one turn of the attempt. Raises BudgetSpent, AttemptFailed or Halt.
+
+        `on_step` gets the reply, or what had arrived of it when the call was cancelled. `listener`
+        gets the events as they come; what it has heard cannot be taken back, so a stream that
+        breaks after that is not tried again.
+        """
+        self.meter.begin_turn()
+        try:
+            reply = await self._try_until_answered(request, context, listener, on_step)
+        except AttemptFailed as failure:
+            self.note_failure(request, failure)
+            raise
+        except Halt as halt:
+            self._halt = halt
+        if self._halt:
+            raise self._halt
+        for text in (None, *(m.text for m in request.messages)) if self._unanswered else ():
+            self._unanswered.pop(text, None)
+        return reply
+
+    @property
+    def failure(self) -> AlphaDianaError | None:
+        """What kept the agent from a reply that it asked for, even if it went on without it."""
+        return self._halt or next(reversed(self._unanswered.values()), None)
+
+    def note_failure(self, request: Request, failure: AttemptFailed) -> None:
+        """Remember a failure until a reply makes up for it. If the request was at fault, any reply
+        does. Otherwise only the reply to a request that repeats its last message does."""
+        last = "".join(message.text for message in request.messages[-1:])
+        self._unanswered[None if type(failure) is AttemptFailed else last] = failure
+
+    async def check_timeout(self, clock: Clock) -> None:
+        """Raises AttemptFailed if the attempt's time ran out because the server was silent."""
+        if not (self.endpoint and self._server and self._silent_since and clock.limit):
+            return
+        silence = MACHINE.now() - self._silent_since
+        if await self.endpoint.outages.is_hung(self._server, self._silent_since, clock.limit):
+            raise CutByOutage(f"the endpoint {self._server.name} stopped answering")
+        if silence > LONG_SILENCE_SECONDS and self.meter.calls[-1].seen_tokens:
+            raise ProviderFailed("the reply had stalled when the attempt's time ran out")
+
+    def entropy(self) -> EntropyStats | None:
+        if not self.logprobs:
+            return None
+        from alphadiana.endpoint.logprobs import entropy_stats
+
+        return entropy_stats([part for call in self.logprobs for part in call.entropies])
+
+    async def _try_until_answered(
+        self,
+        request: Request,
+        context: AttemptContext,
+        listener: Listener | None,
+        on_step: Callable[[Step], None],
+    ) -> Reply:
+        endpoint, meter, clock = self.endpoint, self.meter, context.clock
+        assert endpoint
+        state = CallState(is_last_chance=self.is_last_chance, ceiling=meter.tokens_left)
+        state.logprobs = self.write_blob is not None
+
+        async def listen(events: list[WireEvent]) -> None:
+            assert listener
+            state.sent_to_client = True
+            await listener(events)
+
+        while True:
+            if not (server := endpoint.outages.pick(self._server)):
+                with clock.paused():
+                    server = await endpoint.outages.wait()
+            sent = endpoint.protocol.encode(
+                request, seed=self.seed, logprobs=state.logprobs, ceiling=state.ceiling
+            )
+            self._server, self.output_limit, began = server, sent.output_limit, clock.elapsed
+            logprobs = self._logprobs_for(request, sent, context.notes)
+            reply = endpoint.protocol.decode(logprobs.add if logprobs else lambda entries: None)
+            problem: str | None = "cancelled"
+            try:
+                await server.send(sent, reply, self._silence_limit(sent), listener and listen)
+                problem = ""
+                break
+            except RequestError as caught:
+                error, problem = caught, None
+            finally:
+                if problem is not None:
+                    self._conclude(reply, problem, sent, logprobs, context.notes)
+                    on_step(reply.step)
+
+            if error.sent:
+                meter.add(call := reply.cost(meter.serial, str(error), refused=error.refused))
+                state.seen_tokens = call.seen_tokens
+            clock.rewind(began)
+            with clock.paused():
+                decision = await endpoint.decide(error, state, server, sent)
+                if decision.failure:
+                    raise decision.failure
+                await asyncio.sleep(decision.seconds)
+
+        endpoint.outages.succeeded(server)
+        accepted = (sent.output_limit or 0) + (reply.step.input_tokens or 0)
+        server.largest_accepted = max(server.largest_accepted, accepted)
+        if reply.finish_reason == "length" and reply.step.output_tokens != sent.output_limit:
+            with clock.paused():
+                await endpoint.look_at_context(server)
+        return reply
+
+    def _silence_limit(self, sent: EncodedRequest) -> float:
+        seconds = self.meter.config.request_timeout
+        if not sent.streams and seconds == REQUEST_TIMEOUT:
+            seconds += (sent.output_limit or 0) / 10
+        return seconds
+
+    def _logprobs_for(
+        self, request: Request, sent: EncodedRequest, notes: set[str]
+    ) -> "CallLogprobs | None":
+        if not self.write_blob or sent.top_logprobs is None:
+            return None
+        from alphadiana.endpoint.logprobs import CallLogprobs
+
+        if sent.top_logprobs < self.meter.config.top_logprobs:
+            notes.add(f"the server allows only {sent.top_logprobs} top_logprobs")
+        format, call = self.meter.config.logprobs_format, len(self.meter.calls)
+        return CallLogprobs(self.write_blob, format, call, request.follows_tool_result)
+
+    def _conclude(
+        self,
+        reply: Reply,
+        problem: str,
+        sent: EncodedRequest,
+        logprobs: "CallLogprobs | None",
+        notes: set[str],
+    ) -> None:
+        """Meter a reply that is complete or was cancelled, and give it its step."""
+        assert self.endpoint
+        self.meter.add(call := reply.cost(self.meter.serial, problem))
+        self._silent_since = reply.heard_at if problem else None
+        try:
+            self.endpoint.check_name(reply)
+        except Halt as halt:
+            self._halt = halt
+        reply.step = self._step(reply, is_cut=bool(problem) or reply.finish_reason == "length")
+        if logprobs:
+            logprobs.flush()
+        if logprobs and logprobs.blobs:
+            self.logprobs.append(logprobs)
+        elif self.write_blob and self.meter.config.capture_logprobs and not problem:
+            notes.add("the server gave no logprobs")
+        if sent.output_limit and (call.output_tokens or 0) > sent.output_limit + 8:
+            notes.add("the server passed the output limit: see max_tokens_field")
+
+    def _step(self, reply: Reply, *, is_cut: bool) -> Step:
+        content, call = reply.content, self.meter.calls[-1]
+        thought, message = split_reasoning(content)
+        self.closed_a_thought |= closes_think(content)
+        self.cut_without_tags = is_cut and not (reply.reasoning or has_think_tag(content))
+        if self.cut_without_tags and self.meter.config.enable_thinking:
+            thought, message = message, ""
+        return Step(
+            "assistant",
+            message,
+            reply.reasoning + thought,
+            reply.tool_calls,
+            call=len(self.meter.calls) - 1,
+            input_tokens=call.input_tokens,
+            output_tokens=call.output_tokens,
+        )

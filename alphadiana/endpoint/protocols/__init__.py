@@ -1,0 +1,1 @@
+"""The APIs in which we speak to a model server. Only these files know their JSON."""

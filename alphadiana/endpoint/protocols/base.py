@@ -1,0 +1,51 @@
+"""What an API has to provide, so that an endpoint can speak it."""
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from alphadiana.endpoint.errors import RequestError
+from alphadiana.endpoint.messages import Request
+from alphadiana.endpoint.reply import KeepLogprobs, Reply
+
+
+class EncodedRequest(NamedTuple):
+    """The JSON of a request, and what others need to know of it."""
+
+    body: dict[str, Any]
+    output_limit: int | None
+    streams: bool
+    top_logprobs: int | None  # None if it asks for no logprobs
+
+
+class WireProtocol(Protocol):
+    """Translates between our requests and replies and those of one API, for one endpoint."""
+
+    path: str
+
+    def auth_headers(self, key: str) -> dict[str, str]: ...
+
+    def encode(
+        self, request: Request, *, seed: int | None, logprobs: bool, ceiling: int | None
+    ) -> EncodedRequest:
+        """Add the experiment's settings, with an output limit of at most `ceiling`."""
+
+    def estimate_tokens(self, body: dict[str, Any]) -> int: ...
+
+    def decode(self, keep_logprobs: KeepLogprobs) -> Reply:
+        """Start a reply that decodes the bytes which it is fed."""
+
+    def classify(self, body: bytes, status: int, wait: float) -> RequestError: ...
+
+    def learn(self, sent: EncodedRequest, error: RequestError) -> bool:
+        """Note an option that the server refuses. True if `encode` will now do without it."""
+
+
+def decode_json(decode: Callable[[Any], Any], data: bytes | bytearray) -> Any:
+    """Decode what is nearly JSON: Python servers write NaN and -Infinity, and a token or a
+    shortened tool result can end in half a character. Raises ValueError for anything worse."""
+    try:
+        return decode(data)
+    except ValueError:
+        loose = json.loads(data.decode(errors="replace"), parse_constant=lambda name: None)
+        return decode(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))

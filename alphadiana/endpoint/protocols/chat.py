@@ -1,0 +1,177 @@
+"""OpenAI's chat completions API. `chat_reply.py` decodes its replies."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.errors import RequestError
+from alphadiana.endpoint.limits import OutputLimits
+from alphadiana.endpoint.messages import (
+    ImagePart,
+    Message,
+    Part,
+    ReasoningPart,
+    Request,
+    TextPart,
+    Tool,
+    ToolResultPart,
+)
+from alphadiana.endpoint.protocols.base import EncodedRequest
+from alphadiana.endpoint.protocols.chat_reply import ChatReply, text_of
+from alphadiana.records import ToolCall
+
+Json = dict[str, Any]
+
+# A harness's own values for these would make the comparison unequal.
+_IMPOSED = {"temperature", "top_p", "top_k", "min_p", "seed", "n", "logprobs", "top_logprobs"}
+_IMPOSED |= {"presence_penalty", "frequency_penalty", "repetition_penalty"}
+_IMPOSED |= {"max_tokens", "max_completion_tokens"}
+_TOOL_OPTIONS = ("tools", "tool_choice", "parallel_tool_calls")
+_OUTPUT_CAP = re.compile(r"max_(?:completion_)?tokens.*?(?:at most|equal to|\[1,)\D{0,3}(\d+)")
+_TOP_CAP = re.compile(r"(?:equal to|allowed:?|at most|\[0,|between 0 and)\D{0,3}(\d+)")
+
+
+class ChatProtocol:
+    """The `WireProtocol` of chat completions. Nothing that it learns changes the sampling."""
+
+    path = "/chat/completions"
+    decode = ChatReply
+    classify = staticmethod(ChatReply.classify)
+
+    def __init__(self, config: ModelConfig, limits: OutputLimits, *, impose: bool) -> None:
+        self._config, self._limits, self._impose = config, limits, impose
+        self._limit_field: str = config.max_tokens_field
+        self._top_logprobs = config.top_logprobs if config.capture_logprobs else None
+        self._streams_tool_logprobs = self._takes_stream_options = True
+        sampling = {"temperature", "top_p", "presence_penalty"}
+        self._settings = config.model_dump(include=sampling, exclude_none=True) | config.extra_body
+        if config.enable_thinking is not None:
+            template = self._settings.get("chat_template_kwargs", {})
+            thinking = {"enable_thinking": config.enable_thinking}
+            self._settings["chat_template_kwargs"] = template | thinking
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def encode(
+        self, request: Request, *, seed: int | None, logprobs: bool, ceiling: int | None
+    ) -> EncodedRequest:
+        body = write_request(request)
+        if self._impose:
+            body = {key: value for key, value in body.items() if key not in _IMPOSED}
+            body |= self._settings
+            body["stream"] = self._config.stream
+        else:
+            body = self._settings | body
+        if self._config.model:
+            body["model"] = self._config.model
+        if seed is not None:
+            body["seed"] = seed
+        if logprobs and self._top_logprobs is not None:
+            body |= {"logprobs": True, "top_logprobs": self._top_logprobs}
+            if body.get("tools") and not self._streams_tool_logprobs:
+                body["stream"] = False
+        body.pop("stream_options", None)
+        if (streams := bool(body.get("stream"))) and self._takes_stream_options:
+            body["stream_options"] = {"include_usage": True}
+        if self._impose:
+            limit = self._limits.first(lambda: self.estimate_tokens(body))
+            ceiling = min(limit, ceiling or limit)
+        if ceiling:
+            body[self._limit_field] = ceiling
+        top = body.get("top_logprobs", 0) if body.get("logprobs") else None
+        return EncodedRequest(body, body.get(self._limit_field), streams, top)
+
+    def estimate_tokens(self, body: Json) -> int:
+        """Count four bytes a token. An image is far cheaper than its bytes, and is left out."""
+        size = len(msgspec.json.encode(body)) + 64
+        for message in body["messages"]:
+            if isinstance(parts := message.get("content"), list):
+                size -= sum(len(msgspec.json.encode(p)) for p in parts if "image_url" in p)
+        return size // 4
+
+    def learn(self, sent: EncodedRequest, error: RequestError) -> bool:
+        if error.status not in (400, 403, 422, 501):
+            return False
+        message, body = error.cause.lower(), sent.body
+        if "stream_options" in message and "stream_options" in body:
+            self._takes_stream_options = False
+        elif re.search(r"log.?prob", message) and body.get("logprobs"):
+            cap = _TOP_CAP.search(message)
+            if "stream" in message and body.get("tools") and sent.streams:
+                self._streams_tool_logprobs = False
+            elif cap and int(cap[1]) < (sent.top_logprobs or 0):
+                self._top_logprobs = int(cap[1])
+            else:
+                self._top_logprobs = None
+        elif not self._impose or error.overflows:
+            return False
+        elif re.search(r"use .?max_completion_tokens", message) and "max_tokens" in body:
+            self._limit_field = "max_completion_tokens"
+        elif not self._config.max_tokens and (cap := _OUTPUT_CAP.search(message)):
+            self._limits.output = min(self._limits.output, int(cap[1]))  # our default was a guess
+        else:
+            return False
+        return True
+
+
+def read_request(body: Json) -> Request:
+    options = dict(body)
+    messages = list(map(read_message, options.pop("messages")))
+    tools = list(map(_read_tool, options.pop("tools"))) if body.get("tools") else []
+    is_forced = isinstance(body.get("tool_choice"), dict)
+    forced = _read_tool(options.pop("tool_choice")) if is_forced else None
+    tool_options = {key: options.pop(key) for key in _TOOL_OPTIONS if key in options}
+    return Request(messages, tools, forced, tool_options, options)
+
+
+def write_request(request: Request) -> Json:
+    body = {"messages": list(map(write_message, request.messages))}
+    if request.tools:
+        body["tools"] = [tool.original for tool in request.tools]
+    forced = {"tool_choice": request.forced_tool.original} if request.forced_tool else {}
+    return body | forced | request.tool_options | request.options
+
+
+def read_message(message: Json) -> Message:
+    content, call_id = message.get("content"), message.get("tool_call_id")
+    text = str(text_of(content))
+    parts: list[Part] = [ToolResultPart(text, str(call_id)) if call_id else TextPart(text)]
+    for part in content if isinstance(content, list) else ():
+        if isinstance(part, dict) and (image := part.get("image_url")):
+            parts.append(ImagePart(str(image.get("url") if isinstance(image, dict) else image)))
+    if reasoning := message.get("reasoning_content") or message.get("reasoning"):
+        parts.append(ReasoningPart(str(reasoning)))
+    for call in message.get("tool_calls") or ():
+        function = call.get("function") or {}
+        fields = call.get("id"), function.get("name"), function.get("arguments")
+        parts.append(ToolCall(*(str(field or "") for field in fields)))
+    return Message(str(message.get("role") or "assistant"), parts, message)
+
+
+def write_message(message: Message) -> Json:
+    if message.original and not message.is_edited:
+        return message.original
+    written: Json = {**message.original, "role": message.role, "content": message.text}
+    images = []
+    for part in message.parts:
+        if isinstance(part, ImagePart):
+            images.append({"type": "image_url", "image_url": {"url": part.url}})
+        elif isinstance(part, ReasoningPart) and part.text:
+            written["reasoning_content"] = part.text
+        elif isinstance(part, ToolResultPart):
+            written["tool_call_id"] = part.call_id
+        elif isinstance(part, ToolCall):
+            function = {"name": part.name, "arguments": part.arguments}
+            call = {"id": part.id, "type": "function", "function": function}
+            written.setdefault("tool_calls", []).append(call)
+    if images:
+        written["content"] = [{"type": "text", "text": message.text}, *images]
+    return written
+
+
+def _read_tool(tool: Json) -> Tool:
+    function = tool.get("function")
+    return Tool(str(function.get("name") if isinstance(function, dict) else tool.get("type")), tool)

@@ -1,0 +1,94 @@
+"""What to do when a request has failed."""
+
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from alphadiana.endpoint.errors import RequestError
+from alphadiana.errors import AttemptFailed, BudgetSpent, CutByOutage, MachineShort, ProviderFailed
+from alphadiana.util.machine import NO_FILES
+
+_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, _MAX_RETRY_AFTER_SECONDS = 0.5, 30, 600
+_MAX_OUTAGES_PER_CALL = 5  # a request that keeps crashing the server must end some time
+_MAX_REWRITES_PER_CALL = 120
+
+
+@dataclass(kw_only=True, eq=False)
+class CallState:
+    """What has happened to one model call so far, over all its tries."""
+
+    is_last_chance: bool = False  # if it fails, its sample gets no further attempt
+    ceiling: int | None = None  # on the output limit of the next try
+    logprobs: bool = False  # whether the next try asks for them
+    sent_to_client: bool = False  # part of a reply was passed on, and cannot be taken back
+    seen_tokens: int = 0  # of the latest try, if the server did not count them
+    had_last_chance: bool = False
+    retries: int = 0
+    outages: int = 0
+    tries: int = 0
+
+
+class Decision(NamedTuple):
+    """Send the request again after `seconds`, in another form or once a server is up; or fail."""
+
+    action: Literal["retry", "rewrite", "wait for server", "fail"]
+    seconds: float = 0
+    failure: Exception | None = None
+
+
+@dataclass(kw_only=True)
+class RetryPolicy:
+    """Decides about a failed request. What needs the server is passed in, and asked only if needed.
+
+    `rewrite` changes the next try to avoid the error, and says whether it could. `is_down` says
+    whether the server is to blame, and is told whether the call has run out of retries.
+    """
+
+    max_retries: int
+    rewrite: Callable[[RequestError], Awaitable[bool]]
+    is_down: Callable[[RequestError, bool], Awaitable[bool]]
+
+    async def decide(self, error: RequestError, state: CallState) -> Decision:
+        if not error.sent and NO_FILES.search(error.cause):
+            return Decision("fail", failure=MachineShort(str(error)))
+        state.tries += 1
+        if state.tries <= _MAX_REWRITES_PER_CALL:
+            if await self.rewrite(error):
+                return Decision("rewrite")
+            if error.overflows:
+                return Decision("fail", failure=BudgetSpent("context"))
+        if "JSON compliant" in error.cause:  # a logprob that the server cannot write
+            state.logprobs = False
+        can_retry = error.retryable and state.retries < self.max_retries
+        can_retry &= not state.sent_to_client
+        if await self.is_down(error, not can_retry):
+            return _after_outage(error, state)
+        if not can_retry:
+            return _after_last_retry(error, state)
+        backoff = min(_FIRST_BACKOFF_SECONDS * 2**state.retries, _MAX_BACKOFF_SECONDS)
+        state.retries += 1
+        asked = min(error.wait, _MAX_RETRY_AFTER_SECONDS)
+        return Decision("retry", max(asked, backoff * random.uniform(0.5, 1)))
+
+
+def _after_outage(error: RequestError, state: CallState) -> Decision:
+    state.outages += 1
+    if state.outages > _MAX_OUTAGES_PER_CALL:
+        failure = ProviderFailed(f"the server went down under each try: {error}")
+        return Decision("fail", failure=failure)
+    if state.sent_to_client:
+        return Decision("fail", failure=CutByOutage(str(error)))
+    return Decision("wait for server")
+
+
+def _after_last_retry(error: RequestError, state: CallState) -> Decision:
+    if not state.sent_to_client:
+        if not error.is_endpoint_wide and (state.had_last_chance or not error.retryable):
+            return Decision("fail", failure=AttemptFailed(str(error)))
+        if state.is_last_chance and not state.had_last_chance:
+            # The server has just answered a trial. If it fails this request once more, the cause
+            # lies in the request.
+            state.had_last_chance = True
+            return Decision("retry")
+    return Decision("fail", failure=ProviderFailed(str(error)))
