@@ -127,17 +127,15 @@ class ModelClient:
             self._server, self.output_limit, began = server, sent.output_limit, clock.elapsed
             logprobs = self._logprobs_for(request, sent, context.notes)
             reply = endpoint.protocol.decode(logprobs.add if logprobs else lambda entries: None)
-            problem: str | None = "cancelled"
             try:
                 await server.send(sent, reply, self._silence_limit(sent), listener and listen)
-                problem = ""
-                break
             except RequestError as caught:
-                error, problem = caught, None
-            finally:
-                if problem is not None:
-                    self._conclude(reply, problem, sent, logprobs, context.notes)
-                    on_step(reply.step)
+                error = caught
+            except BaseException:
+                on_step(self._conclude(reply, "cancelled", sent, logprobs, context.notes))
+                raise
+            else:
+                break
 
             if error.sent:
                 meter.add(call := reply.cost(meter.serial, str(error), refused=error.refused))
@@ -149,6 +147,7 @@ class ModelClient:
                     raise decision.failure
                 await asyncio.sleep(decision.seconds)
 
+        on_step(self._conclude(reply, "", sent, logprobs, context.notes))
         endpoint.outages.succeeded(server)
         accepted = (sent.output_limit or 0) + (reply.step.input_tokens or 0)
         server.largest_accepted = max(server.largest_accepted, accepted)
@@ -182,7 +181,7 @@ class ModelClient:
         sent: EncodedRequest,
         logprobs: "CallLogprobs | None",
         notes: set[str],
-    ) -> None:
+    ) -> Step:
         """Meter a reply that is complete or was cancelled, and give it its step."""
         assert self.endpoint
         self.meter.add(call := reply.cost(self.meter.serial, problem))
@@ -200,6 +199,7 @@ class ModelClient:
             notes.add("the server gave no logprobs")
         if sent.output_limit and (call.output_tokens or 0) > sent.output_limit + 8:
             notes.add("the server passed the output limit: see max_tokens_field")
+        return reply.step
 
     def _step(self, reply: Reply, *, is_cut: bool) -> Step:
         content, call = reply.content, self.meter.calls[-1]

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alphadiana.endpoint import logprobs
+from alphadiana.endpoint import logprobs, reasoning
 from alphadiana.endpoint.errors import RequestError, retry_after
 from alphadiana.endpoint.protocols.chat_reply import ChatReply
 from alphadiana.endpoint.reasoning import split_reasoning
 from alphadiana.endpoint.reply import Alternative, TokenLogprobs
+from alphadiana.scorers.registry import ScorerRegistry
 
 WIRE = Path(__file__).with_name("wire")
 DONE = b"data: [DONE]\n\n"
@@ -197,6 +198,16 @@ def test_parallel_tool_calls_without_a_usable_index():
 )
 def test_inline_reasoning(text, parts):
     assert split_reasoning(text) == parts
+
+
+def test_the_rule_scorers_fingerprint_covers_the_reasoning_tags(monkeypatch):
+    scorer, tags = ScorerRegistry.create("numeric", {}), Path(reasoning.__file__)
+    before, read_bytes = scorer.identity(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda p: read_bytes(p) + b"#" * p.samefile(tags))
+    assert scorer.identity() != before
+    monkeypatch.setattr("alphadiana.scorers.rules._SOURCES", ("rules.py", "moved/*.py"))
+    with pytest.raises(FileNotFoundError, match="moved"):
+        scorer.identity()
 
 
 def test_retry_after():
