@@ -31,7 +31,7 @@ class ToolResultPart(TextPart):
     call_id: str
 
 
-Part = TextPart | ReasoningPart | ImagePart | ToolCall
+Part = ReasoningPart | ImagePart | ToolCall
 
 
 class Message(Struct, frozen=True):
@@ -39,38 +39,35 @@ class Message(Struct, frozen=True):
     that fields and parts which we do not know survive."""
 
     role: str
-    parts: list[Part]
+    body: TextPart
+    parts: list[Part] = []  # what it holds beside its text
     original: dict[str, Any] = {}
     is_edited: bool = False
 
     @classmethod
-    def of(cls, role: str, text: str, *more: Part) -> "Message":
-        return cls(role, [TextPart(text), *more])
+    def of(cls, role: str, text: str, *parts: Part) -> "Message":
+        return cls(role, TextPart(text), list(parts))
 
     def with_text(self, text: str) -> "Message":
-        return Message(self.role, [TextPart(text)], self.original, is_edited=True)
+        return Message(self.role, TextPart(text), original=self.original, is_edited=True)
 
     @property
     def is_system(self) -> bool:
         return self.role in ("system", "developer")
 
     @property
-    def text(self) -> str:
-        return "".join([part.text for part in self.parts if isinstance(part, TextPart)])
-
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return [part for part in self.parts if isinstance(part, ToolCall)]
-
-    @property
     def call_id(self) -> str:
         """The tool call that it answers, if any."""
-        return "".join([part.call_id for part in self.parts if isinstance(part, ToolResultPart)])
+        return self.body.call_id if isinstance(self.body, ToolResultPart) else ""
 
     def as_step(self) -> Step:
-        reasoning = "".join([part.text for part in self.parts if isinstance(part, ReasoningPart)])
-        calls = [call for call in self.tool_calls if call.name or call.arguments]
-        return Step(self.role, self.text, reasoning, calls, self.call_id)
+        step = Step(self.role, self.body.text, tool_call_id=self.call_id)
+        for part in self.parts:
+            if isinstance(part, ReasoningPart):
+                step.reasoning += part.text
+            elif isinstance(part, ToolCall) and (part.name or part.arguments):
+                step.tool_calls.append(part)
+        return step
 
 
 class Tool(Struct):
@@ -91,5 +88,9 @@ class Request(Struct, frozen=True):
 
     @property
     def follows_tool_result(self) -> bool:
-        roles = [message.role for message in reversed(self.messages)]
-        return "assistant" in roles and "tool" in roles[: roles.index("assistant")]
+        has_result = False
+        for message in reversed(self.messages):
+            if message.role == "assistant":
+                return has_result
+            has_result |= message.role == "tool"
+        return False

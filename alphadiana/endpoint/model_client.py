@@ -68,7 +68,7 @@ class ModelClient:
             self._halt = halt
         if self._halt:
             raise self._halt
-        for text in (None, *(m.text for m in request.messages)) if self._unanswered else ():
+        for text in (None, *(m.body.text for m in request.messages)) if self._unanswered else ():
             self._unanswered.pop(text, None)
         return reply
 
@@ -80,7 +80,7 @@ class ModelClient:
     def note_failure(self, request: Request, failure: AttemptFailed) -> None:
         """Remember a failure until a reply makes up for it. If the request was at fault, any reply
         does. Otherwise only the reply to a request that repeats its last message does."""
-        last = "".join(message.text for message in request.messages[-1:])
+        last = "".join(message.body.text for message in request.messages[-1:])
         self._unanswered[None if type(failure) is AttemptFailed else last] = failure
 
     async def check_timeout(self, clock: Clock) -> None:

@@ -4,7 +4,7 @@ and only what is new in it is kept."""
 from dataclasses import dataclass, field
 
 from alphadiana.endpoint.messages import Message
-from alphadiana.records import Step
+from alphadiana.records import Step, ToolCall
 
 Key = tuple[str, str, str]
 
@@ -31,7 +31,7 @@ class Recorder:
         self._threads: list[Thread] = []
 
     def request(self, messages: list[Message], has_tools: bool) -> Thread:
-        keys = [(message.role, message.text, message.call_id) for message in messages]
+        keys = [(message.role, message.body.text, message.call_id) for message in messages]
         system = [key for key, message in zip(keys, messages, strict=True) if message.is_system]
         turns = [index for index, key in enumerate(keys) if key[0] == "assistant"]
         thread = self._thread_of(keys, system, bool(turns), has_tools)
@@ -104,5 +104,6 @@ class Recorder:
 
 def _own_ids(echo: Message, reply: Step | None) -> dict[str, str]:
     """A harness may rename the calls of a reply when it sends that back."""
-    pairs = zip(echo.tool_calls, reply.tool_calls if reply else (), strict=False)
+    echoes = (part for part in echo.parts if isinstance(part, ToolCall))
+    pairs = zip(echoes, reply.tool_calls if reply else (), strict=False)
     return {echoed.id: call.id for echoed, call in pairs if echoed.id}

@@ -150,13 +150,13 @@ class ToolFilter:
 
 def _with_system(messages: list[Message], change: Callable[[str], str]) -> list[Message]:
     """Change each system prompt, and leave it out if nothing remains of it."""
-    changed = (m.with_text(change(m.text)) if m.is_system else m for m in messages)
-    return [message for message in changed if not message.is_system or message.text.strip()]
+    changed = (m.with_text(change(m.body.text)) if m.is_system else m for m in messages)
+    return [message for message in changed if not message.is_system or message.body.text.strip()]
 
 
 def merge_system_messages(request: Request) -> Request:
     """Make them one, and put it first: some chat templates, such as Qwen's, refuse all else."""
-    texts = [message.text for message in request.messages if message.is_system]
+    texts = [message.body.text for message in request.messages if message.is_system]
     if len(texts) == (request.messages[0].role == "system"):
         return request
     others = [message for message in request.messages if not message.is_system]

@@ -40,6 +40,7 @@ def test_each_kind_of_part_is_read_as_it_was_written():
     for message in (
         Message.of("user", "Look.", ImagePart("data:image/png;base64,AA==")),
         Message.of("assistant", "", ReasoningPart("hm"), ToolCall("c", "bash", "{}")),
-        Message("tool", [ToolResultPart("7", "c")]),
+        Message("tool", ToolResultPart("7", "c")),
     ):
-        assert read_message(write_message(message)).parts == message.parts
+        read = read_message(write_message(message))
+        assert (read.body, read.parts) == (message.body, message.parts)

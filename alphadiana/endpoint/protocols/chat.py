@@ -138,7 +138,8 @@ def write_request(request: Request) -> Json:
 def read_message(message: Json) -> Message:
     content, call_id = message.get("content"), message.get("tool_call_id")
     text = str(text_of(content))
-    parts: list[Part] = [ToolResultPart(text, str(call_id)) if call_id else TextPart(text)]
+    body = ToolResultPart(text, str(call_id)) if call_id else TextPart(text)
+    parts: list[Part] = []
     for part in content if isinstance(content, list) else ():
         if isinstance(part, dict) and (image := part.get("image_url")):
             parts.append(ImagePart(str(image.get("url") if isinstance(image, dict) else image)))
@@ -146,29 +147,29 @@ def read_message(message: Json) -> Message:
         parts.append(ReasoningPart(str(reasoning)))
     for call in message.get("tool_calls") or ():
         function = call.get("function") or {}
-        fields = call.get("id"), function.get("name"), function.get("arguments")
-        parts.append(ToolCall(*(str(field or "") for field in fields)))
-    return Message(str(message.get("role") or "assistant"), parts, message)
+        name, arguments = str(function.get("name") or ""), str(function.get("arguments") or "")
+        parts.append(ToolCall(str(call.get("id") or ""), name, arguments))
+    return Message(str(message.get("role") or "assistant"), body, parts, message)
 
 
 def write_message(message: Message) -> Json:
     if message.original and not message.is_edited:
         return message.original
-    written: Json = {**message.original, "role": message.role, "content": message.text}
+    written: Json = {**message.original, "role": message.role, "content": message.body.text}
+    if message.call_id:
+        written["tool_call_id"] = message.call_id
     images = []
     for part in message.parts:
         if isinstance(part, ImagePart):
             images.append({"type": "image_url", "image_url": {"url": part.url}})
         elif isinstance(part, ReasoningPart) and part.text:
             written["reasoning_content"] = part.text
-        elif isinstance(part, ToolResultPart):
-            written["tool_call_id"] = part.call_id
         elif isinstance(part, ToolCall):
             function = {"name": part.name, "arguments": part.arguments}
             call = {"id": part.id, "type": "function", "function": function}
             written.setdefault("tool_calls", []).append(call)
     if images:
-        written["content"] = [{"type": "text", "text": message.text}, *images]
+        written["content"] = [{"type": "text", "text": message.body.text}, *images]
     return written
 
 
