@@ -15,10 +15,8 @@ import psutil
 import pytest
 import uvloop
 
-from alphadiana.endpoint.config import ModelConfig
-from alphadiana.endpoint.meter import Meter
+from alphadiana.context import AttemptContext
 from alphadiana.errors import SandboxBroke, SetupError
-from alphadiana.harness.session import Session
 from alphadiana.sandboxes.box import Box, Program
 from alphadiana.sandboxes.bubblewrap import BubblewrapBox
 from alphadiana.sandboxes.containers import guest
@@ -98,14 +96,14 @@ def test_killing_the_job_ends_the_agent(project, endpoint, sandbox, nap):
 def test_a_limit_ends_the_agent_and_is_not_retried(limit, value, script):
     result = sh(script, {"timeout": 60}, limits={limit: value})
     assert (result.status, result.message) == ("agent_error", "")
-    assert any(limit in note for note in result.session.meter.notes)
+    assert any(limit in note for note in result.session.notes)
 
 
 def in_box(work, sandbox="bubblewrap", **limits):
     async def run():
-        session = Session(Meter(ModelConfig()))
+        session = AttemptContext()
         async with SandboxRegistry.create(sandbox, limits).open(session) as box:
-            return await work(box), session.meter.notes
+            return await work(box), session.notes
 
     return uvloop.run(run())
 
@@ -197,7 +195,7 @@ def test_nothing_leaks_however_few_descriptors_are_left(tmp_path, monkeypatch):
                     held.append(os.dup(0))
             for _ in range(spare):
                 os.close(held.pop())
-            async with sandbox.open(Session(Meter(ModelConfig()))) as box:
+            async with sandbox.open(AttemptContext()) as box:
                 return not (await box.run(Program(["true"]))).status
         except OSError:
             return False
@@ -241,7 +239,7 @@ def test_a_large_or_tangled_workspace_costs_only_its_snapshot(tmp_path, monkeypa
     for script in ("head -c 2000000 /dev/zero > big", nest):
         result = sh(f"{script}; echo 3", limits={"snapshot_mb": 1})
         assert (result.message, result.session.files) == ("3", {})
-        assert "snapshot_mb" in result.session.meter.notes.pop()
+        assert "snapshot_mb" in result.session.notes.pop()
     assert not list(tmp_path.iterdir())
 
 
@@ -296,7 +294,7 @@ class EmptyImage(BubblewrapBox):
 
 def test_the_launcher_needs_nothing_from_the_image():
     async def run():
-        box = EmptyImage(SandboxRegistry.create("bubblewrap", {}), Session(Meter(ModelConfig())))
+        box = EmptyImage(SandboxRegistry.create("bubblewrap", {}), AttemptContext())
         try:
             return await box.run(Program(["sh"]))
         finally:
