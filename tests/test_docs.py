@@ -38,6 +38,7 @@ IN_PAGES = {
 def validate(monkeypatch, tmp_path):
     """Tasks that would have to be downloaded are left out."""
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "tasks.csv").write_text(blocks(ROOT / "docs" / "tutorial.md", "csv")[0])
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
     monkeypatch.setenv("OPENAI_MODEL_NAME", "model")
     return lambda path: load_experiment([path], with_tasks="custom" in path.read_text())
@@ -93,3 +94,16 @@ def test_the_commands_of_the_first_pages_run(project, endpoint):
 
 def test_the_config_reference_is_current():
     assert (ROOT / "docs" / "config.md").read_text() == reference.markdown()
+
+
+def test_the_tutorial_leads_to_a_comparison(project, endpoint):
+    page = ROOT / "docs" / "tutorial.md"
+    files = re.findall(r"\sas\s`(\S+)`:\n\n```\w+\n(.*?)^```", page.read_text(), re.S | re.M)
+    for name, text in files:
+        project.write(text, name)
+    env = {"OPENAI_BASE_URL": endpoint.url}
+    output = "".join(project.call(*words, env=env) for words in commands(page))
+    assert project.summary("first")["correct"] == 8 and endpoint.ledger()["requests"] == 24
+    assert "prompts/careful against prompts/plain" in output
+    assert (project.folder("prompts") / "report.html").is_file()
+    assert (project.folder("prompts") / "export/tables/comparisons.tex").is_file()
