@@ -1,13 +1,30 @@
-"""resolve_config -> act (x shards) -> grade (x shards) -> merge_attempts -> aggregate"""
+"""resolve_config -> act (x shards) -> grade (x shards) -> merge_attempts -> aggregate
+
+docs/snakemake.md describes the targets and flags. Snakemake looks for its default profile only in
+profiles/ beside this file, which is why that link to workflow/profiles/ exists.
+"""
+
+from snakemake.utils import min_version
 
 from alphadiana.pipeline.connect import connect
 
-pipeline, hooks = connect(workflow)
+min_version("9.27")
+
+dag = connect(workflow, config, __name__)
+
+
+report: "workflow/report/workflow.rst"
+
+
+wildcard_constraints:
+    pool=r"\d+",
+    shard=r"\d+",
+    position=r"\d+",
 
 
 rule all:
     input:
-        pipeline.targets(),
+        dag.targets,
 
 
 include: "workflow/rules/execution.smk"
@@ -16,19 +33,13 @@ include: "workflow/rules/results.smk"
 include: "workflow/rules/fixture.smk"
 
 
-wildcard_constraints:
-    pool=r"\d+",
-    run=r"\d+",
-    shard=r"\d+",
-
-
 onstart:
-    hooks.begin()
+    dag.on_start()
 
 
 onsuccess:
-    hooks.succeed()
+    dag.on_end(failed=False)
 
 
 onerror:
-    hooks.fail()
+    dag.on_end(failed=True)

@@ -6,7 +6,7 @@ from alphadiana.cli import options
 
 if TYPE_CHECKING:
     from alphadiana.config.experiment import Experiment
-    from alphadiana.engine.plan.pending import PendingRun
+    from alphadiana.engine.plan.pending import PendingWork
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -35,11 +35,10 @@ def main(arguments: Namespace) -> None:
 
 
 def _describe(experiment: "Experiment") -> list[str]:
-    from alphadiana.pipeline.conclusion import PendingWork
+    from alphadiana.engine.plan.pending import PendingWork
 
-    works = PendingWork(experiment).works  # also refuses what a resume would refuse
-    _check_layout(experiment, works)
-    left = {work.run.folder.path: sum(len(c.samples) for c in work.chains) for work in works}
+    _check_jobs(work := PendingWork(experiment))  # also refuses what a resume would refuse
+    left = {each.run.folder.path: sum(len(c.samples) for c in each.chains) for each in work.runs}
     lines = []
     for run in experiment.runs:
         resolved, config = run.resolved, run.resolved.config
@@ -53,15 +52,15 @@ def _describe(experiment: "Experiment") -> list[str]:
     return lines
 
 
-def _check_layout(experiment: "Experiment", works: list["PendingRun"]) -> None:
-    """Refuse jobs that cannot be laid out, and warn of those that only a cluster would refuse."""
-    from alphadiana.engine.plan.shards import lay_out
+def _check_jobs(work: "PendingWork") -> None:
+    """Refuse jobs that cannot be planned, and warn of those that only a cluster would refuse."""
+    from alphadiana.engine.plan.shards import plan_jobs
     from alphadiana.errors import ConfigError
 
-    if any(work.config.shards or work.config.shard_size for work in works):
-        lay_out(experiment, works, cores=1, on_cluster=False)
-    if any(work.config.cluster.model_fields_set for work in works):
+    if any(run.config.shards or run.config.shard_size for run in work.runs):
+        plan_jobs(work, cores=1, on_cluster=False)
+    if any(run.config.cluster.model_fields_set for run in work.runs):
         try:
-            lay_out(experiment, works, cores=1, on_cluster=True)
+            plan_jobs(work, cores=1, on_cluster=True)
         except ConfigError as error:
             print(f"warning: --profile slurm would be refused: {error}", file=sys.stderr)

@@ -1,1 +1,5 @@
 """The package's side of the Snakefile. Only this folder knows Snakemake."""
+
+from alphadiana.util.paths import SHIPPED
+
+SNAKEFILE = str(SHIPPED / "Snakefile")  # for a `module` statement

@@ -1,93 +1,169 @@
-"""What the rules declare.
+"""What the rules declare and run.
 
-Receipts lie in a new folder for each invocation. Snakemake therefore never finds a stale lock or an
-incomplete file, and never decides what to run again: that follows from the records alone.
+The records, and not Snakemake, decide which attempts are left. So `act` and `grade` declare only
+receipts, which are new for each invocation. Snakemake does not ask for a missing receipt while the
+tables are up to date, and `request` tells it when they are not.
 """
 
+import os
+import re
 import shlex
 import sys
+import time
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from alphadiana.engine.coordination import slurm
 from alphadiana.engine.coordination.invocation import Invocation, JobPlan
+from alphadiana.errors import AlphaDianaError
+from alphadiana.pipeline.controller import Controller
+from alphadiana.pipeline.outcome import fail
 
-_ACT_RETRIES = 100  # on a cluster, each time limit and each cancelled job takes one
-_GRADE_RETRIES = 5
-_PYTHON = f"{shlex.quote(sys.executable)} -P"
+_NOTHING = "(?!)"
+_YEAR = 365 * 86400
 
 
 class Dag:
-    fixture_command = f"{_PYTHON} -m alphadiana.fixture 2>&1 | tee {{log:q}}"
+    """Gives the rules their files, resources and commands. Only the Snakemake that the user
+    started has a `controller`; one on a cluster's node reads the stored plan."""
 
-    def __init__(self, invocation: Invocation, layout: JobPlan, cores: int) -> None:
-        self._invocation, self._layout, self._cores = invocation, layout, cores
-        self.finished: list[str] = []  # results that need no job
-        self.act_retries = self.grade_retries = 0
+    python = f"{shlex.quote(sys.executable)} -P"
 
-    def resubmit_failed_jobs(self) -> None:
-        """Only the submitting Snakemake may: one inside a job would retry in that same job."""
-        self.act_retries, self.grade_retries = _ACT_RETRIES, _GRADE_RETRIES
+    def __init__(
+        self,
+        workflow: Any,
+        invocation: Invocation,
+        controller: Controller | None = None,
+        error: str = "",
+    ) -> None:
+        self._workflow, self._invocation, self._error = workflow, invocation, error
+        self._controller, self.scratch = controller, invocation.scratch
+        self.run_pattern = self.study_pattern = _NOTHING
+        self._job_limits: dict[str, int] = {}
+        if not controller:
+            return
+        experiment = self._experiment = controller.pending.experiment
+        self.resolve_config, self.make_tables = controller.resolve_config, controller.make_tables
+        # To Snakemake, a relative and an absolute path are two files.
+        output_dir = Path(experiment.runs[0].resolved.config.output_dir).expanduser()
+        self._root = output_dir / experiment.root.name
+        paths = (self._root.absolute(), experiment.root)
+        roots = _any_of(self._root, *paths, *map(os.path.relpath, paths))
+        self._cells = [run.folder.path.name for run in experiment.runs if experiment.is_study]
+        self.run_pattern = f"{roots}/{_any_of(*self._cells)}" if self._cells else roots
+        self.study_pattern = roots if self._cells else _NOTHING
+        controller.plan_jobs(workflow.resource_settings.cores or 1, on_cluster=False)
+        for number, pool in enumerate(controller.job_plan.pools):
+            if pool.fixed_chunks:  # so many of its jobs fit within `max_concurrent`
+                self._job_limits[f"pool_{number}_jobs"] = pool.cap // pool.slots[0]
+                workflow.register_resource(f"pool_{number}_jobs", pool.cap // pool.slots[0])
+
+    @cached_property
+    def _jobs(self) -> JobPlan:
+        """First used while the DAG is built, as only then has Snakemake chosen its executor."""
+        workflow, controller = self._workflow, self._controller
+        if self._error:
+            sys.exit(fail(self._error))
+        if not controller:
+            return self._invocation.plan.layout
+        resources, forced = workflow.resource_settings, workflow.dag_settings
+        try:
+            if execution := workflow.execution_settings:
+                if not execution.use_threads and any(r.shadow_depth for r in workflow.rules):
+                    raise AlphaDianaError("our rules need threads, which `shadow:` cannot use")
+                execution.use_threads = True  # a module does not get our default profile
+                if workflow.local_exec:  # to limit the rate of submissions would delay the exit
+                    workflow.scheduling_settings.max_jobs_per_timespan = None
+            if resources.nodes is not None and workflow.non_local_exec_or_dryrun:
+                controller.plan_jobs(resources.local_cores or 1, on_cluster=True)
+            if forced.forceall or forced.forcerun or forced.forcetargets:
+                controller.pending.check_finished_records()
+        except AlphaDianaError as error:
+            sys.exit(fail(str(error)))
+        return controller.job_plan
+
+    def on_start(self) -> None:
+        if self._controller and "_jobs" in vars(self):  # else none of its rules is in the DAG
+            self._controller.watch()
+
+    def on_end(self, *, failed: bool) -> None:
+        if self._controller:
+            self._controller.finish(failed=failed)
+        if failed:
+            sys.exit(1)  # Snakemake would only add that a job has failed
 
     def receipt(self, name: str) -> str:
-        return f"{self._invocation.folder}/{name}.done"
+        return f"{self.scratch}/{name}.done"
 
-    def log(self, name: str) -> str:
-        return f"{self._invocation.logs}/{name}.log"
+    def log(self, name: str, within: str = "") -> str:
+        return f"{within or self._invocation.root}/logs/{self._invocation.name}/{name}.log"
 
-    def command(self, stage: str, *wildcards: str) -> str:
-        words = [stage, shlex.quote(str(self._invocation.folder))]
-        words += [f"{{wildcards.{name}}}" for name in wildcards]
-        return f"exec {_PYTHON} -m alphadiana.pipeline.jobs {' '.join(words)} >>{{log:q}} 2>&1"
+    def command(self, stage: str, arguments: str) -> str:
+        words = f"{stage} {shlex.quote(str(self._invocation.folder))} {arguments}"
+        return f"exec {self.python} -m alphadiana.pipeline.jobs {words} >>{{log:q}} 2>&1"
 
-    def targets(self) -> list[str]:
-        last = [self.receipt("study")] if self._layout.is_study else self.aggregated()
-        return self.finished or last
+    def retries(self, count: int) -> int:
+        """Only a Snakemake that submits jobs retries: one inside a job would stay in that job."""
+        return count if self._controller and self._workflow.resource_settings.nodes else 0
+
+    def request(self, wildcards: Any) -> list[Path]:
+        """If anything is left to do, a file that is newer than any table."""
+        if not (self._planned() and self._controller):
+            return []
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        (file := self._controller.request_file).touch()
+        os.utime(file, (time.time() + _YEAR,) * 2)  # whatever the clocks said of the tables
+        return [file]
+
+    def targets(self, wildcards: Any) -> list[str]:
+        return [*self._planned(), str(self._root / "report.html")]
 
     def acted(self, wildcards: Any) -> list[str]:
         return [self.receipt("plan")] + [
             self.receipt(f"act-{number}-{job}")
-            for number, pool in enumerate(self._layout.pools)
-            if int(wildcards.run) in pool.runs
+            for number, pool in enumerate(self._jobs.pools)
+            if int(wildcards.position) in pool.runs
             for job in range(pool.jobs)
         ]
 
     def graded(self, wildcards: Any) -> list[str]:
-        grading = self._layout.grading[int(wildcards.run)]
+        if (folder := str(Path(wildcards.run).resolve())) not in self._jobs.runs:
+            return []  # a finished cell, which the work on the others must not make again
+        grading = self._jobs.grading[position := self._jobs.runs.index(folder)]
         rule = "node-grade" if grading.heavy else "grade"
-        return [self.receipt(f"{rule}-{wildcards.run}-{job}") for job in range(grading.jobs)]
+        return [self.receipt(f"{rule}-{position}-{job}") for job in range(grading.jobs)]
 
-    def aggregated(self) -> list[str]:
-        runs = range(len(self._layout.runs))
-        return [self.receipt("plan"), *(self.receipt(f"aggregate-{run}") for run in runs)]
+    def aggregated(self, wildcards: Any) -> list[str]:
+        return [*self._planned(), *(f"{wildcards.study}/{c}/summary.json" for c in self._cells)]
 
     def act_threads(self, wildcards: Any) -> int:
-        pool = self._layout.pools[int(wildcards.pool)]
-        if self._layout.on_cluster:
+        cores: int = self._workflow.resource_settings.cores or 1
+        if self._jobs.on_cluster:
             return 1
-        if pool.serves:
-            return self._cores  # one server at a time: it takes the whole machine
+        if self._jobs.pools[int(wildcards.pool)].serves:
+            return cores  # one server at a time: it takes the whole machine
         # These jobs mostly wait. If each held a core, some would never start beside the others.
-        return 0 if sum(pool.jobs for pool in self._layout.pools) > self._cores else 1
+        return 0 if sum(pool.jobs for pool in self._jobs.pools) > cores else 1
 
     def act_resources(self) -> dict[str, Any]:
-        resources = _by_wildcard("pool", [pool.resources for pool in self._layout.pools])
-        for name in self.seats():
-            resources[name] = lambda wildcards, name=name: int(name == f"seats_{wildcards.pool}")
-        return resources
-
-    def grade_resources(self) -> dict[str, Any]:
-        return _by_wildcard("run", [grading.resources for grading in self._layout.grading])
-
-    def seats(self) -> dict[str, int]:
-        """Under `shard_size`, how many of a pool's jobs may run at once within its cap."""
-        return {
-            f"seats_{number}": pool.cap // pool.slots[0]
-            for number, pool in enumerate(self._layout.pools)
-            if pool.fixed_chunks
+        return self._cluster_resources(lambda w: self._jobs.pools[int(w.pool)]) | {
+            name: lambda w, name=name: int(name == f"pool_{w.pool}_jobs")
+            for name in self._job_limits
         }
 
+    def grade_resources(self) -> dict[str, Any]:
+        return self._cluster_resources(lambda w: self._jobs.grading[int(w.position)])
 
-def _by_wildcard(wildcard: str, resources: list[dict[str, str | int]]) -> dict[str, Any]:
-    return {
-        name: lambda wildcards, name=name: resources[int(wildcards[wildcard])].get(name)
-        for name in {name for entry in resources for name in entry}
-    }
+    def _cluster_resources(self, job: Any) -> dict[str, Any]:
+        names = slurm.RESOURCES if self._workflow.resource_settings.nodes else ()
+        return {name: lambda w, name=name: job(w).resources.get(name) for name in names}
+
+    def _planned(self) -> list[str]:
+        """The receipt of `resolve_config`, if that must run."""
+        is_left = self._jobs and self._controller and not self._controller.pending.is_nothing
+        return [self.receipt("plan")] if is_left else []
+
+
+def _any_of(*paths: object) -> str:
+    return f"(?:{'|'.join(re.escape(str(path)) for path in dict.fromkeys(paths))})"

@@ -1,4 +1,4 @@
-"""What the rules run: `python -m alphadiana.pipeline.jobs STAGE INVOCATION [NUMBER...]`.
+"""What the rules run: `python -m alphadiana.pipeline.jobs STAGE INVOCATION [ARGUMENT...]`.
 
 Each stage imports only what it needs, because every job pays for its imports.
 """
@@ -10,7 +10,7 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO
 
 from alphadiana import FEW_COLLECTIONS
 from alphadiana.config import secrets
@@ -36,9 +36,9 @@ def grade(invocation: Invocation, run: int, job: int) -> None:
     from alphadiana.store.job_status import Heartbeat
     from alphadiana.store.journal import unique_name
 
-    folder = _folder(invocation, run)
+    folder = RunFolder(Path(invocation.plan.layout.runs[run]))
     config = job_config(folder)
-    # A later invocation waits for this presence, so that no judge is paid twice.
+    # A later invocation waits for this status file, so that no judge is paid twice.
     heartbeat = Heartbeat(invocation.statuses, unique_name(), invocation.name, f"grade-{run}-{job}")
 
     def stop_if_told() -> None:
@@ -62,72 +62,79 @@ def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "RunCon
     from alphadiana.scorers.registry import ScorerRegistry
 
     assert config.scorer
-    scorer, layout = job_scorer(config), invocation.plan.layout
+    scorer, job_plan = job_scorer(config), invocation.plan.layout
     check_source(folder, ScorerRegistry, config.scorer.name)
     if scorer.needs_sandbox and config.sandbox:
         from alphadiana.sandboxes.registry import SandboxRegistry
 
-        scorer.sandbox = job_sandbox(config, layout.hidden)
+        scorer.sandbox = job_sandbox(config, job_plan.hidden)
         check_source(folder, SandboxRegistry, config.sandbox.name)
-    if layout.grading[run].heavy:
+    if job_plan.grading[run].heavy:
         from alphadiana.engine.plan.memory_needs import graded_at_once
 
         scorer.concurrency = graded_at_once(scorer, config.cluster)
     return scorer
 
 
-def merge_attempts(invocation: Invocation, run: int) -> None:
+def merge_attempts(invocation: Invocation, path: Path) -> None:
     from alphadiana.engine.act.crash_watch import discard_crashes
     from alphadiana.engine.merge import merge
 
-    discard_crashes(folder := _folder(invocation, run))
+    discard_crashes(folder := RunFolder(path))
     merge(folder)
 
 
-def aggregate(invocation: Invocation, run: int) -> None:
+def aggregate(invocation: Invocation, path: Path) -> None:
     from alphadiana.analysis.aggregate import aggregate
 
-    aggregate(_folder(invocation, run))
+    aggregate(RunFolder(path))
 
 
-def aggregate_study(invocation: Invocation) -> None:
+def aggregate_study(invocation: Invocation, path: Path) -> None:
     from alphadiana.analysis.aggregate import aggregate_study
 
-    aggregate_study(invocation.root)
+    aggregate_study(path)
 
 
-def _folder(invocation: Invocation, run: int) -> RunFolder:
-    return RunFolder(Path(invocation.plan.layout.runs[run]))
+def write_tables(invocation: Invocation, *paths: Path) -> None:
+    """The last three stages at once, for a run on which they do not succeed as jobs."""
+    for path in paths:
+        merge_attempts(invocation, path)
+        aggregate(invocation, path)
+    if invocation.root not in paths:
+        aggregate_study(invocation, invocation.root)
 
 
 class _Scrubbed(logging.Formatter):
-    """A plug-in's traceback may quote the key."""
+    """Takes keys out of log lines, since a plug-in's traceback may quote one."""
 
     def format(self, record: logging.LogRecord) -> str:
         return secrets.scrub_exported(super().format(record))
 
 
-def main(stage: str, folder: str, *numbers: str) -> int:
-    handler = logging.StreamHandler()
+def run(log: TextIO, stage: str, folder: str, *words: str, logger: str = "alphadiana") -> int:
+    """Run a stage in this process, and return its exit status."""
+    handler = logging.StreamHandler(log)
     handler.setFormatter(_Scrubbed("%(asctime)s %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    gc.set_threshold(*FEW_COLLECTIONS)
-    own_imports.hold()
-    stages = {job.__name__: job for job in (act, grade, merge_attempts, aggregate, aggregate_study)}
+    logging.getLogger(logger).addHandler(handler)
+    stages: list[Any] = [act, grade, merge_attempts, aggregate, aggregate_study, write_tables]
+    arguments = (int(word) if word.isdecimal() else Path(word) for word in words)
     try:
-        stages[stage](Invocation(Path(folder)), *map(int, numbers))
-    except AlphaDianaError as error:
-        print(secrets.scrub_exported(str(error)), file=sys.stderr)
-        return 1
+        next(job for job in stages if job.__name__ == stage)(Invocation(Path(folder)), *arguments)
     except KeyboardInterrupt:
         return 130
-    except Exception:
-        print(secrets.scrub_exported(traceback.format_exc()), file=sys.stderr)
+    except Exception as error:
+        text = str(error) if isinstance(error, AlphaDianaError) else traceback.format_exc()
+        print(secrets.scrub_exported(text), file=log)
         return 1
+    finally:
+        logging.getLogger(logger).removeHandler(handler)
     return 0
 
 
 if __name__ == "__main__":
-    status = main(*sys.argv[1:])
+    gc.set_threshold(*FEW_COLLECTIONS)
+    own_imports.hold()
+    status = run(sys.stderr, *sys.argv[1:], logger="root")
     sys.stdout.flush()
     os._exit(status)  # all is written, and freeing it object by object takes a while

@@ -1,14 +1,27 @@
 """Starting Snakemake on the shipped workflow, from any folder."""
 
-import os
-import sys
+import io
+from contextlib import redirect_stderr
+from typing import TYPE_CHECKING
 
 from alphadiana.config.experiment import Experiment
+from alphadiana.engine.plan.pending import PendingWork
 from alphadiana.errors import ConfigError
-from alphadiana.pipeline.conclusion import PendingWork
+from alphadiana.pipeline import SNAKEFILE, outcome
 from alphadiana.util.paths import SHIPPED
 
+if TYPE_CHECKING:
+    from alphadiana.pipeline.controller import Controller
+
 _PROFILES = SHIPPED / "workflow" / "profiles"
+
+
+class LoadedConfig(list[str]):
+    """Takes the place of `--config`, and carries a loaded experiment to the Snakefile. It has no
+    words, since Snakemake writes those to its log and its job scripts, keys and all."""
+
+    def __init__(self, controller: "Controller") -> None:
+        self.controller = controller
 
 
 def launch(
@@ -18,8 +31,7 @@ def launch(
     roots = [experiment.root for experiment in experiments]
     if twice := next((root for root in roots if roots.count(root) > 1), None):
         raise ConfigError(f"run_id: two files are both named {twice.name!r}")
-    arguments = ["--snakefile", str(SHIPPED / "Snakefile")]
-    arguments += ["--workflow-profile", str(_PROFILES / "default")]
+    arguments = ["--snakefile", SNAKEFILE, "--workflow-profile", str(_PROFILES / "default")]
     arguments += ["--dry-run"] * dry_run
     if profile:
         shipped = _PROFILES / profile
@@ -28,30 +40,37 @@ def launch(
         arguments += ["--local-cores" if profile == "slurm" else "--cores", str(cores or "all")]
 
     worst = 0
-    for outstanding in list(map(PendingWork, experiments)):
-        if outstanding.is_nothing:
-            worst = max(worst, outstanding.conclude([]))
+    for pending in list(map(PendingWork, experiments)):
+        if pending.is_nothing:
+            outcome.conclude(pending.experiment, pending.finished, [])
             continue
-        worst = max(worst, _snakemake(outstanding, arguments))
-        if outstanding.was_stopped:
+        from alphadiana.pipeline.controller import Controller
+
+        controller = Controller(pending)
+        worst = max(worst, _snakemake(controller, arguments))
+        if controller.was_stopped:
             break
     return worst
 
 
-def _snakemake(outstanding: PendingWork, arguments: list[str]) -> int:
-    if "--profile" not in arguments and "SNAKEMAKE_PROFILE" not in os.environ:
-        from snakemake_interface_executor_plugins.registry import ExecutorPluginRegistry
+def _snakemake(controller: "Controller", arguments: list[str]) -> int:
+    """Only Snakemake's own parser reads profiles, and `args_to_api` hands them to its API."""
+    from snakemake.cli import args_to_api, parse_args
+    from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
 
-        # Snakemake imports every installed executor, and SLURM's takes a third of its start.
-        ExecutorPluginRegistry.module_prefix = "none is needed"
-    from snakemake.cli import args_to_api
+    from alphadiana.pipeline import logger
 
-    from alphadiana.pipeline import connect
-
-    connect.preloaded = outstanding
-    sys.argv = ["snakemake", *arguments]
-    parser, parsed = connect.command_line()
+    LoggerPluginRegistry().register_plugin("alphadiana", logger)
+    with redirect_stderr(io.StringIO()) as said:  # it announces each profile
+        try:
+            parser, parsed = parse_args(arguments)
+        except SystemExit:
+            message = said.getvalue().strip().splitlines()[-1]
+            raise ConfigError(message.removeprefix("Error: ")) from None
+    parsed.config = LoadedConfig(controller)
+    if not (parsed.logger or parsed.dryrun or parsed.verbose):
+        parsed.logger = ["alphadiana"]
     try:
         return 0 if args_to_api(parsed, parser) else 1
-    except SystemExit as exit:
-        return exit.code if isinstance(exit.code, int) else 1
+    except SystemExit:
+        return 1

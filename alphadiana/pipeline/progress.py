@@ -1,79 +1,69 @@
-"""Live progress, read from the jobs' presences."""
+"""Live progress, read from the jobs' status files."""
 
 import os
-import shutil
 import sys
 import threading
 import time
 from collections import deque
-from datetime import timedelta
+from contextlib import suppress
 
-from alphadiana.engine.coordination.invocation import Invocation, JobPlan
+from tqdm import tqdm
+
+from alphadiana.engine.coordination.invocation import Invocation
 from alphadiana.errors import StoreError
 
-_RATE_WINDOW_SECONDS = 300
+_READINGS = 600  # that a rate is taken over: five minutes on a terminal
+_COUNT = "{n:,}/{total:,} done | {desc}"
 
 
 class Progress:
-    """One line that is redrawn on a terminal, and a line now and then in a log."""
+    """Shows a bar on a terminal, and a line now and then in a log, once `total` is set."""
 
-    def __init__(self, invocation: Invocation, layout: JobPlan) -> None:
-        self._invocation, self._layout = invocation, layout
+    def __init__(self, invocation: Invocation) -> None:
+        self.total, self._invocation, self._shown = 0, invocation, ""
         self._terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._readings: deque[tuple[float, int, int]] = deque([(time.monotonic(), 0, 0)])
-        self._shown = ""
+        self._readings = deque([(time.monotonic(), 0, 0)], maxlen=_READINGS)
+        self._bar: tqdm[object] | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
-
-    def start(self) -> None:
-        if self._layout.pools:
-            self._thread.start()
+        self.start = self._thread.start
 
     def stop(self) -> None:
+        self._stopped.set()
         if self._thread.is_alive():
-            self._stopped.set()
             self._thread.join()
-            self._show()
-            print(end="\n" * self._terminal, file=sys.stderr)
 
-    def line(self) -> str:
-        jobs = self._invocation.jobs()
+    def _run(self) -> None:
+        pause, is_last = 0.5 if self._terminal else 2.0, False
+        while not is_last:
+            is_last = self._stopped.wait(pause)
+            pause = pause if self._terminal else min(pause * 1.3, 60)
+            with suppress(StoreError, OSError):  # progress must never stop a run
+                if self.total:
+                    self._show(*self._read())
+        if self._bar is not None:
+            self._bar.close()
+
+    def _read(self) -> tuple[int, str]:
+        jobs, now = self._invocation.jobs(), time.monotonic()
         failed = sum(job.failed for job in jobs)
         done = sum(job.completed for job in jobs) + failed
         tokens = sum(job.output_tokens + job.arriving_tokens * (not job.over) for job in jobs)
-        total, now = sum(pool.pending for pool in self._layout.pools), time.monotonic()
-        self._readings.append((now, done, tokens))
-        # Slow samples need a long window: keep at least the last 20 of them in it.
-        while (
-            now - self._readings[1][0] > _RATE_WINDOW_SECONDS and done - self._readings[1][1] > 20
-        ):
-            self._readings.popleft()
         then, done_then, tokens_then = self._readings[0]
-        parts = [f"{done:,}/{total:,} done", f"{failed:,} failed"]
-        parts.append(f"{(tokens - tokens_then) / (now - then):,.0f} tokens/s")
-        if done_then < done < total:
-            left = (total - done) * (now - then) / (done - done_then)
-            parts.append(f"{timedelta(seconds=round(left))} left")
-        if not jobs:
-            parts.append("waiting for a job to start")
-        return " | ".join(
-            [*parts, *{job.activity for job in jobs if job.activity and job.is_alive}]
-        )
+        self._readings.append((now, done, tokens))
+        parts = [f"{failed:,} failed", f"{(tokens - tokens_then) / (now - then):,.0f} tokens/s"]
+        if done_then < done < self.total:
+            left = (self.total - done) * (now - then) / (done - done_then)
+            parts.append(f"{tqdm.format_interval(left)} left")
+        activities = {job.activity for job in jobs if job.activity and job.is_alive}
+        return done, " | ".join([*parts, *(activities if jobs else ["waiting for a job to start"])])
 
-    def _show(self) -> None:
-        try:
-            line = self.line()
-            if line == self._shown and not self._terminal:
-                return
+    def _show(self, done: int, text: str) -> None:
+        if self._terminal:
+            if self._bar is None:
+                self._bar = tqdm(total=self.total, bar_format="{bar:20} " + _COUNT)
+            self._bar.n = done
+            self._bar.set_description_str(text)
+        elif (line := _COUNT.format(n=done, total=self.total, desc=text)) != self._shown:
             self._shown = line
-            if self._terminal:
-                line = f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}"
-            print(line, end="" if self._terminal else "\n", file=sys.stderr, flush=True)
-        except (StoreError, OSError):
-            pass  # progress must never stop a run
-
-    def _run(self) -> None:
-        pause = 0.5 if self._terminal else 2.0
-        while not self._stopped.wait(pause):
-            self._show()
-            pause = pause if self._terminal else min(pause * 1.3, 60)
+            print(line, file=sys.stderr, flush=True)

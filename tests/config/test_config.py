@@ -164,7 +164,7 @@ def test_a_matrix_expands_with_a_baseline_for_each_cell_and_a_pool_for_each_endp
     }
     last = experiment.runs[-1].resolved.model
     assert (last.model, last.temperature, last.seed) == ("org/b", 0, 2)
-    layout = shards.lay_out(experiment, pending.find_work(experiment), cores=8, on_cluster=False)
+    layout = shards.plan_jobs(pending.PendingWork(experiment), cores=8, on_cluster=False)
     assert [(pool.runs, pool.cap) for pool in layout.pools] == [([0, 1, 2, 3], 6), ([4, 5], 6)]
 
 

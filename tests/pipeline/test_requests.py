@@ -16,7 +16,7 @@ def lay_out(tmp_path, monkeypatch):
         agent = {"name": harness, "config": {"model": "m", "api_base": "http://127.0.0.1:1/v1"}}
         tasks = {"name": "custom", "config": {"problems": sums(64)}}
         experiment = load_experiment([], {"agent": agent, "benchmark": tasks} | settings)
-        return shards.lay_out(experiment, pending.find_work(experiment), cores=2, on_cluster=True)
+        return shards.plan_jobs(pending.PendingWork(experiment), cores=2, on_cluster=True)
 
     return lay_out
 

@@ -1,27 +1,27 @@
 rule resolve_config:
-    """Store the manifest and the tasks, and divide what is left into chunks."""
-    localrule: True
+    """Check the machine and the endpoint, lock the run, and store the manifest and the plan."""
+    input:
+        dag.request,
     output:
-        touch(pipeline.receipt("plan")),
+        touch(dag.receipt("plan")),
     log:
-        pipeline.log("resolve_config"),
+        dag.scratch / "resolve_config.log",
+    localrule: True
     run:
-        hooks.resolve_config()
+        dag.resolve_config()
 
 
 rule act:
     """Run attempts, recording each as it goes. A pool is the runs that share an endpoint."""
     input:
-        rules.resolve_config.output,
+        dag.receipt("plan"),
     output:
-        touch(pipeline.receipt("act-{pool}-{shard}")),
+        touch(dag.receipt("act-{pool}-{shard}")),
     log:
-        pipeline.log("act-{pool}-{shard}"),
-    threads: pipeline.act_threads
+        dag.log("act-{pool}-{shard}"),
+    retries: dag.retries(100)  # each time limit and each cancelled job takes one
+    threads: dag.act_threads
     resources:
-        **pipeline.act_resources(),
-    retries: pipeline.act_retries
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("act", "pool", "shard")
+        **dag.act_resources(),
+    run:
+        shell(dag.command("act", "{wildcards.pool} {wildcards.shard}"))

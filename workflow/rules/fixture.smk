@@ -1,9 +1,7 @@
 rule fixture:
     """Check the protocol's accounting without a model. Each time writes a new folder."""
-    localrule: True
     log:
         "results/fixture.log",
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.fixture_command
+    localrule: True
+    run:
+        shell("{dag.python} -m alphadiana.fixture 2>&1 | tee {log:q}")

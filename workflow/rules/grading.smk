@@ -1,30 +1,21 @@
 rule grade:
     """Grade the completed attempts that have no verdict under the current scorer."""
+    input:
+        dag.acted,
+    output:
+        touch(dag.receipt("grade-{position}-{shard}")),
+    log:
+        dag.log("grade-{position}-{shard}"),
     localrule: True
-    input:
-        pipeline.acted,
-    output:
-        touch(pipeline.receipt("grade-{run}-{shard}")),
-    log:
-        pipeline.log("grade-{run}-{shard}"),
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("grade", "run", "shard")
+    run:
+        shell(dag.command("grade", "{wildcards.position} {wildcards.shard}"))
 
 
-rule grade_on_node:
-    """The same, for a scorer that runs test suites: too heavy for a cluster's login node."""
-    input:
-        pipeline.acted,
+# A scorer that runs test suites is too heavy for a cluster's login node.
+use rule grade as grade_on_node with:
     output:
-        touch(pipeline.receipt("node-grade-{run}-{shard}")),
-    log:
-        pipeline.log("grade-{run}-{shard}"),
+        touch(dag.receipt("node-grade-{position}-{shard}")),
+    retries: dag.retries(5)
+    localrule: False
     resources:
-        **pipeline.grade_resources(),
-    retries: pipeline.grade_retries
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("grade", "run", "shard")
+        **dag.grade_resources(),

@@ -1,43 +1,56 @@
 rule merge_attempts:
     """Join every job's records into attempts.parquet and <run_id>.jsonl."""
-    localrule: True
     input:
-        pipeline.graded,
+        dag.graded,
     output:
-        touch(pipeline.receipt("merge-{run}")),
+        "{run}/attempts.parquet",
+        "{run}.jsonl",
+        # With a new output, Snakemake does not take the new receipts for a change of inputs.
+        touch(dag.receipt("merge-{run}")),
     log:
-        pipeline.log("merge-{run}"),
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("merge_attempts", "run")
+        dag.log("merge_attempts", within="{run}"),
+    wildcard_constraints:
+        run=dag.run_pattern,
+    localrule: True
+    run:
+        dag.make_tables("merge_attempts", wildcards.run, log[0])
 
 
 rule aggregate:
     """Write the latest-status and cost tables, the summary and the report."""
-    localrule: True
     input:
-        rules.merge_attempts.output,
+        "{run}/attempts.parquet",
     output:
-        touch(pipeline.receipt("aggregate-{run}")),
+        "{run}/summary.json",
+        multiext("{run}/latest_status", ".csv", ".parquet"),
+        multiext("{run}/cost", ".csv", ".parquet"),
+        report(
+            "{run}/report.html",
+            caption="../report/run.rst",
+            category="Runs",
+            labels={"run": "{run}"},
+        ),
     log:
-        pipeline.log("aggregate-{run}"),
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("aggregate", "run")
+        dag.log("aggregate", within="{run}"),
+    wildcard_constraints:
+        run=dag.run_pattern,
+    localrule: True
+    run:
+        dag.make_tables("aggregate", wildcards.run, log[0])
 
 
 rule aggregate_study:
     """Compare the cells of a study with their baselines."""
-    localrule: True
     input:
-        pipeline.aggregated(),
+        dag.aggregated,
     output:
-        touch(pipeline.receipt("study")),
+        multiext("{study}/comparisons", ".json", ".csv", ".parquet"),
+        report("{study}/report.html", caption="../report/study.rst", category="Study"),
+        touch(dag.receipt("study-{study}")),
     log:
-        pipeline.log("study"),
-    conda:
-        "../../environment.yml"
-    shell:
-        pipeline.command("aggregate_study")
+        dag.log("aggregate_study", within="{study}"),
+    wildcard_constraints:
+        study=dag.study_pattern,
+    localrule: True
+    run:
+        dag.make_tables("aggregate_study", wildcards.study, log[0])

@@ -32,6 +32,8 @@ class Pool(Struct):
 
 
 class Grading(Struct):
+    """The `grade` jobs of one run."""
+
     jobs: int
     heavy: bool
     resources: dict[str, str | int]
@@ -43,23 +45,28 @@ class JobPlan(Struct):
     runs: list[str] = []  # folders of the runs that are not finished
     pools: list[Pool] = []
     grading: list[Grading] = []
-    is_study: bool = False
     on_cluster: bool = False
     hidden: list[str] = []  # paths that no agent may see
 
 
 class Plan(Struct):
+    """What `resolve_config` stores for the jobs."""
+
     layout: JobPlan
     chunks: list[list[Blob]]  # for each pool, in the pack named `chunks`
     tokens_spent: list[int]  # by each run, in earlier invocations
 
 
 class Invocation:
+    """Reads and writes the files that one invocation's jobs share."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
         self.root = folder.parent.parent
         self.statuses = JobStatuses(folder.parent)
         self.lead = Lease(folder.parent, "lead")  # held by the one Snakemake that runs it
+        # For receipts, outside the results: a refused invocation must leave nothing there.
+        self.scratch = Path(".snakemake", "alphadiana", self.name)
         self.logs = self.root / "logs" / self.name
 
     @cached_property

@@ -22,6 +22,7 @@ _OPTIONS = {
     "cpus_per_task": "--cpus-per-task",
     "gres": "--gres",
 }
+RESOURCES = (*_OPTIONS, "slurm_extra")
 
 
 def resources(cluster: Cluster, serves: bool, memory_mb: int) -> Resources:
@@ -58,7 +59,7 @@ def check_request(asked: Resources) -> None:
 
 
 class TimeLimit:
-    """Near its end a job takes no more samples, so that those in flight can finish."""
+    """Says when a job must take no more samples, so that those in flight can still finish."""
 
     def __init__(self) -> None:
         self._end = _job_end()

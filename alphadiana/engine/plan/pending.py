@@ -1,7 +1,9 @@
-"""Dividing what is left of an experiment among jobs."""
+"""Working out what is left of an experiment, from its records."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from alphadiana.config.experiment import Experiment, Run
 from alphadiana.config.schema import RunConfig
@@ -10,11 +12,14 @@ from alphadiana.engine.plan import chains, resume
 from alphadiana.engine.plan.chains import Chain
 from alphadiana.errors import ConfigError
 from alphadiana.store.job_status import WORK
-from alphadiana.store.run_folder import History, holds_experiment
+from alphadiana.store.run_folder import History, RunFolder, holds_experiment
 from alphadiana.util.files import read_json
 
-OUTPUTS = ["summary.json", "latest_status.csv", "cost.csv", "latest_status.parquet", "cost.parquet"]
-OUTPUTS += ["attempts.parquet", "report.html"]
+_TABLES = ["latest_status.csv", "latest_status.parquet", "cost.csv", "cost.parquet"]
+_TABLES += ["attempts.parquet", "summary.json", "report.html"]
+_STUDY_TABLES = ["comparisons.json", "comparisons.csv", "comparisons.parquet", "report.html"]
+
+Summaries = list[tuple[Run, dict[str, Any]]]
 
 
 @dataclass
@@ -31,8 +36,44 @@ class PendingRun:
     def config(self) -> RunConfig:
         return self.run.resolved.config
 
+    def update(self, position: int, history: History) -> None:
+        task_ids = (task.task_id for task in self.run.resolved.tasks)
+        every = chains.all_chains(position, task_ids, self.config)
+        self.chains = list(chains.remaining(every, history, self.config) if history else every)
+        attempts = (attempt for tries in history.values() for attempt in tries)
+        self.tokens_spent = sum(a.input_tokens + a.output_tokens + a.seen_tokens for a in attempts)
 
-def is_foreign(root: Path) -> bool:
+
+class PendingWork:
+    """What is left of an experiment. Reads only, and refuses a change that a run may not have."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.starts_again = experiment, _starts_again(experiment)
+        if not self.starts_again and _is_foreign(experiment.root):
+            raise ConfigError(
+                f"run_id: {experiment.root} holds files that are not a run of this AlphaDiana. "
+                "Choose another run_id, or move them aside with --redo-all."
+            )
+        self.runs: list[PendingRun] = []
+        self.finished: Summaries = []
+        for run in experiment.runs:
+            if not self.starts_again and (summary := _final_summary(run)):
+                self.finished.append((run, summary))
+            else:
+                self.runs.append(_pending_run(run, len(self.runs), self.starts_again))
+        self.is_nothing = not self.runs and (not experiment.is_study or _is_reported(experiment))
+        if self.is_nothing:  # their stages stay in the DAG, with no attempt to make
+            self.runs = [PendingRun(run, False, s["stamp"], []) for run, s in self.finished]
+        if experiment.notice:
+            print(experiment.notice, file=sys.stderr)
+
+    def check_finished_records(self) -> None:
+        """Raise StoreError if the tables of a finished run could not be made again."""
+        for run, _ in self.finished:
+            run.folder.history(grades=False)
+
+
+def _is_foreign(root: Path) -> bool:
     """As are the original AlphaDiana's results, and records that have lost their manifest."""
     if holds_experiment(root):
         return False
@@ -40,7 +81,7 @@ def is_foreign(root: Path) -> bool:
     return not began_here and (root.is_file() or any(root.glob("[!.]*")))
 
 
-def starts_again(experiment: Experiment) -> bool:
+def _starts_again(experiment: Experiment) -> bool:
     """`redo_all` continues what it began itself: that is the same command run again."""
     if not experiment.runs[0].resolved.config.redo_all:
         return False
@@ -50,49 +91,25 @@ def starts_again(experiment: Experiment) -> bool:
     )
 
 
-def find_work(experiment: Experiment) -> list[PendingRun]:
-    """The runs that are not finished. Reads only, and refuses what rule 8 refuses."""
-    found: list[PendingRun] = []
-    again = starts_again(experiment)
-    if not again and is_foreign(experiment.root):
-        raise ConfigError(
-            f"run_id: {experiment.root} holds files that are not a run of this AlphaDiana. "
-            "Choose another run_id, or move them aside with --redo-all."
-        )
-    for run in experiment.runs:
-        config, folder = run.resolved.config, run.folder
-        continues = folder.manifest_file.exists() and not again
-        if continues and _is_finished(run):
-            continue
-        stamp = folder.stamp() if continues else None
-        history = folder.history(grades=False) if continues else {}
-        if continues and (changes := resume.changes(run, history)):
-            if _holds_results(history):
-                raise ConfigError(
-                    f"{folder.manifest.run_id} was started with other settings:\n  "
-                    + "\n  ".join(changes)
-                    + "\nUndo the change, choose another run_id, or start again with --redo-all "
-                    "(with snakemake: --config redo_all=true), which keeps the old results."
-                )
-            continues, history = False, {}
-        if config.frozen:
-            resume.check_frozen(run, continues)
-        found.append(PendingRun(run, folder.manifest_file.exists() and not continues, stamp, []))
-        update(found[-1], len(found) - 1, history)
-    return found
-
-
-def update(work: PendingRun, position: int, history: History) -> None:
-    task_ids = (task.task_id for task in work.run.resolved.tasks)
-    everything = chains.all_chains(position, task_ids, work.config)
-    work.chains = list(
-        chains.remaining(everything, history, work.config) if history else everything
-    )
-    work.tokens_spent = sum(
-        attempt.input_tokens + attempt.output_tokens + attempt.seen_tokens
-        for tries in history.values()
-        for attempt in tries
-    )
+def _pending_run(run: Run, position: int, starts_again: bool) -> PendingRun:
+    folder = run.folder
+    continues = folder.manifest_file.exists() and not starts_again
+    stamp = folder.stamp() if continues else None
+    history = folder.history(grades=False) if continues else {}
+    if continues and (changes := resume.changes(run, history)):
+        if _holds_results(history):
+            raise ConfigError(
+                f"{folder.manifest.run_id} was started with other settings:\n  "
+                + "\n  ".join(changes)
+                + "\nUndo the change, choose another run_id, or start again with --redo-all "
+                "(with snakemake: --config redo_all=true), which keeps the old results."
+            )
+        continues, history = False, {}
+    if run.resolved.config.frozen:
+        resume.check_frozen(run, continues)
+    pending = PendingRun(run, folder.manifest_file.exists() and not continues, stamp, [])
+    pending.update(position, history)
+    return pending
 
 
 def _holds_results(history: History) -> bool:
@@ -101,16 +118,49 @@ def _holds_results(history: History) -> bool:
     return any(end.status == "completed" and not end.crash for end in ends)
 
 
-def _is_finished(run: Run) -> bool:
+def stored_summary(folder: RunFolder) -> dict[str, Any] | None:
+    """summary.json, unless something was recorded after it was written."""
+    if not (folder.manifest_file.exists() and (file := folder.path / "summary.json").exists()):
+        return None
+    summary: dict[str, Any] = read_json(file)
+    return summary if summary["stamp"] == folder.stamp() else None
+
+
+def shortfall(summaries: Summaries) -> str | None:
+    """Why these results must end in exit status 1, if they must."""
+    if empty := [s["run_id"] for _, s in summaries if s["unknown"] == s["requested"]]:
+        return f"no sample of {', '.join(empty)} has a grade: see above."
+    if any(s["unknown"] and run.resolved.config.strict_report for run, s in summaries):
+        return f"strict_report: {sum(s['unknown'] for _, s in summaries):,} samples have no grade"
+    return None
+
+
+def _final_summary(run: Run) -> dict[str, Any] | None:
+    """The summary of a run that is finished."""
     folder = run.folder
-    if not all(
-        path.exists() for path in (folder.records_file, *map(folder.path.joinpath, OUTPUTS))
-    ):
-        return False
-    summary = read_json(folder.path / "summary.json")
-    retried = summary["interrupted"] if run.resolved.config.memory.is_shared else summary["failed"]
+    tables = (folder.records_file, *map(folder.path.joinpath, _TABLES))
+    if not (all(map(Path.exists, tables)) and (summary := stored_summary(folder))):
+        return None
+    retried = "interrupted" if run.resolved.config.memory.is_shared else "failed"
+    is_open = any(map(summary.get, (retried, "missing", "ungraded", "running")))
+    is_revised = folder.manifest.fingerprints.revision != resume.revision(run)
+    return None if is_open or is_revised or shortfall([(run, summary)]) else summary
+
+
+def study_index(experiment: Experiment) -> dict[str, object]:
+    """The contents of study.json: each cell's labels, and the cell that it is compared with."""
+    cells = {}
+    for run in experiment.runs:
+        base = (other.folder.path.name for other in experiment.runs if other.labels == run.baseline)
+        cells[run.folder.path.name] = {"labels": run.labels, "baseline": next(base, None)}
+    return {"run_id": experiment.root.name, "cells": cells}
+
+
+def _is_reported(study: Experiment) -> bool:
+    index, tables = study.root / "study.json", [study.root / name for name in _STUDY_TABLES]
+    sources = [index, *(run.folder.path / "summary.json" for run in study.runs)]
     return (
-        not (retried or summary["missing"] or summary["ungraded"] or summary.get("running"))
-        and summary["stamp"] == folder.stamp()
-        and folder.manifest.fingerprints.revision == resume.revision(run)
+        all(map(Path.exists, (index, *tables)))
+        and read_json(index) == study_index(study)
+        and tables[-1].stat().st_mtime >= max(source.stat().st_mtime for source in sources)
     )

@@ -1,4 +1,4 @@
-"""A run's manifest, and the check that an invocation continues the same run (protocol rule 8)."""
+"""A run's manifest, and the check that an invocation continues the same run."""
 
 from typing import Any
 

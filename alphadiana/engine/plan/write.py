@@ -1,25 +1,24 @@
 """Writing down an invocation's plan: each run's manifest, and the chunks of work for its jobs."""
 
+import shutil
+import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from alphadiana.config import masking, secrets
 from alphadiana.config.changes import scorer_edits, show
-from alphadiana.config.experiment import Experiment, Run
-from alphadiana.engine.coordination.invocation import Invocation, JobPlan, Plan
-from alphadiana.engine.plan import chains
-from alphadiana.engine.plan.pending import PendingRun
-from alphadiana.engine.plan.resume import (
-    differences,
-    grading_fingerprints,
-    revision,
-    served_record,
-    stored_config,
-)
+from alphadiana.config.experiment import Run
+from alphadiana.engine.act.crash_watch import discard_crashes
+from alphadiana.engine.coordination.invocation import REDOING, Invocation, JobPlan, Plan
+from alphadiana.engine.coordination.run_lock import RunLock
+from alphadiana.engine.plan import chains, resume
+from alphadiana.engine.plan.pending import PendingRun, PendingWork, study_index
+from alphadiana.engine.plan.preflight import Findings
 from alphadiana.engine.plan.shards import chain_queue
-from alphadiana.errors import ConfigError
+from alphadiana.errors import ConfigError, StoreError
 from alphadiana.records import FORMAT_VERSION, digest
 from alphadiana.store import provenance
 from alphadiana.store.journal import Journal
@@ -32,25 +31,26 @@ def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | Non
     """Store a run's manifest and tasks. The top of the manifest describes its first invocation."""
     resolved, folder = run.resolved, run.folder
     earlier = folder.manifest if folder.manifest_file.exists() else None
-    found = [*differences(run), *scorer_edits(earlier, resolved)] if earlier else []
+    found = [*resume.differences(run), *scorer_edits(earlier, resolved)] if earlier else []
     earlier = earlier or Manifest(format_version=FORMAT_VERSION)
     for key, before in earlier.sandbox.items():
         if prepared.get(key, before) != before:
             raise ConfigError(f"sandbox: {key} was {show(before)}, now {show(prepared[key])}")
     exact, accepted = resolved.experiment(), resolved.config.harmless_changes
     experiment = masking.for_storage(exact, resolved.own_secrets)[0]
-    config, hidden = stored_config(run)
+    config, hidden = resume.stored_config(run)
     this = InvocationRecord(
         time=datetime.now(UTC).isoformat(timespec="seconds"),
         code=provenance.code_sha256(),
         source_files={kind: files for kind, files in resolved.sources.items() if files},
         harmless_changes={c.waiver: c.description for c in found if c.waiver in accepted},
         **provenance.source(),
-        **served_record(run),
+        **resume.served_record(run),
     )
     first = [*earlier.invocations, this][0]
     masked = {key: digest(value) for key, value in exact.items() if value != experiment[key]}
     packages = earlier.versions.packages or provenance.package_versions()
+    grading = resume.grading_fingerprints(run)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         run_id="/".join(folder.path.parts[-2 if run.labels else -1 :]),
@@ -64,7 +64,7 @@ def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | Non
         experiment=experiment,
         requested=resolved.requested,
         fingerprints=Fingerprints(
-            resolved.execution_fingerprint, **grading_fingerprints(run), revision=revision(run)
+            resolved.execution_fingerprint, **grading, revision=resume.revision(run)
         ),
         sha256=Checksums(first.code, resolved.tasks_sha256, exact.get("agent.skills", {}), masked),
         versions=Versions(experiment.get("agent.version"), packages),
@@ -80,28 +80,66 @@ def write_manifest(run: Run, prepared: dict[str, Any], context_length: int | Non
     folder.manifest = manifest
 
 
-def write_plan(invocation: Invocation, layout: JobPlan, works: list[PendingRun]) -> None:
+def write_plan(
+    invocation: Invocation, work: PendingWork, job_plan: JobPlan, findings: list[Findings]
+) -> None:
+    for position, (pending, found) in enumerate(zip(work.runs, findings, strict=True)):
+        pending.run.folder.forget()
+        if pending.run.folder.manifest_file.exists():
+            _catch_up(pending, position)
+        write_manifest(pending.run, found.sandbox, found.context_length)
+    if work.experiment.is_study:
+        write_json(invocation.root / "study.json", study_index(work.experiment), durable=True)
     pack, chunks = Journal(invocation.folder, "chunks"), []
-    for pool in layout.pools:
-        members = [works[position] for position in pool.runs]
-        if size := members[0].config.shard_size:
-            split = chains.fixed_chunks(chain_queue(members), size)
+    for pool in job_plan.pools:
+        queue = chain_queue([work.runs[position] for position in pool.runs])
+        if size := work.runs[pool.runs[0]].config.shard_size:
+            split = chains.fixed_chunks(queue, size)
         else:
-            split = chains.shrinking_chunks(chain_queue(members), pool.jobs)
+            split = chains.shrinking_chunks(queue, pool.jobs)
         chunks.append([pack.write_blob(msgspec.msgpack.encode(chunk)) for chunk in split])
-        pool.pending = sum(len(chain.samples) for work in members for chain in work.chains)
+        pool.pending = sum(len(chain.samples) for chain in queue)
     pack.close()
-    invocation.write_plan(Plan(layout, chunks, [work.tokens_spent for work in works]))
+    invocation.write_plan(Plan(job_plan, chunks, [pending.tokens_spent for pending in work.runs]))
+    for pending in work.runs:
+        pending.chains = []  # this process lives for as long as the run does
 
 
-def study_index(experiment: Experiment) -> dict[str, object]:
-    """The contents of study.json: each cell's labels, and the cell that it is compared with."""
-    cells = {}
-    for run in experiment.runs:
-        base = (other.folder.path.name for other in experiment.runs if other.labels == run.baseline)
-        cells[run.folder.path.name] = {"labels": run.labels, "baseline": next(base, None)}
-    return {"run_id": experiment.root.name, "cells": cells}
+def _catch_up(pending: PendingRun, position: int) -> None:
+    """Settle what an earlier invocation left open, or recorded after the DAG was built."""
+    discard_crashes(folder := pending.run.folder)
+    if not any(end.status == "completed" for end in folder.ends()):
+        # Nothing binds the run to the model that was served then.
+        shutil.rmtree(folder.served_dir, ignore_errors=True)
+    elif context := folder.manifest.context_length:
+        folder.first_seen("context", context)
+    if folder.stamp() != pending.stamp:
+        history = folder.history(grades=False)
+        if changes := resume.changes(pending.run, history):
+            raise StoreError(f"{folder.path} was changed meanwhile: {changes[0]}")
+        pending.update(position, history)
 
 
-def write_study_index(experiment: Experiment) -> None:
-    write_json(experiment.root / "study.json", study_index(experiment), durable=True)
+def move_old_runs_aside(work: PendingWork, lock: RunLock) -> None:
+    """Make room for the runs that start again. Nothing paid for is overwritten."""
+    root, name = work.experiment.root, lock.invocation.name
+    anew = [pending.run.folder.path for pending in work.runs if pending.starts_anew]
+    if any(root.glob("[!.]*")) and (work.starts_again or root in anew):
+        lock.release()  # it lies in that folder
+        _move_aside(name, root.with_name(f"{root.name}.jsonl"), root)
+        lock.acquire()
+    if work.starts_again:
+        write_json(root / REDOING, "until it has run to its end")
+    for pending in work.runs:
+        folder = pending.run.folder
+        if pending.starts_anew and folder.manifest_file.exists():
+            _move_aside(name, folder.path)
+        if not folder.manifest_file.exists():
+            _move_aside(name, folder.records_file)
+
+
+def _move_aside(invocation: str, *paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        suffix = "" if path.is_dir() else path.suffix
+        aside = path.with_name(f"{path.name.removesuffix(suffix)}.before-{invocation}{suffix}")
+        print(f"Earlier results are now in {path.rename(aside)}", file=sys.stderr)

@@ -1,0 +1,58 @@
+"""Checking this machine, the cluster and the endpoint before anything is written or paid for."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from alphadiana.engine.coordination import slurm
+from alphadiana.engine.coordination.invocation import JobPlan
+from alphadiana.engine.plan import resume
+from alphadiana.engine.plan.pending import PendingRun
+from alphadiana.errors import SetupError
+
+
+@dataclass
+class Findings:
+    """What the checks learnt about one run, for its manifest."""
+
+    sandbox: dict[str, Any] = field(default_factory=dict)
+    context_length: int | None = None
+
+
+def check(runs: list[PendingRun], job_plan: JobPlan) -> list[Findings]:
+    requests = [pool.resources for pool in job_plan.pools]
+    requests += [grading.resources for grading in job_plan.grading]
+    for request in {str(request): request for request in requests if request}.values():
+        slurm.check_request(request)
+    listings: dict[object, Any] = {}  # each endpoint is asked for its models once
+    return [_check_run(pending, job_plan, listings) for pending in runs]
+
+
+def _check_run(pending: PendingRun, job_plan: JobPlan, listings: dict[object, Any]) -> Findings:
+    resolved, found = pending.run.resolved, Findings()
+    resolved.scorer.check()
+    if (sandbox := resolved.sandbox) and (pending.chains or resolved.scorer.needs_sandbox):
+        sandbox.hidden = [Path(path) for path in job_plan.hidden]
+        sandbox.check()
+        found.sandbox = sandbox.prepare(resolved.tasks)
+    if not pending.chains:
+        return found
+    resolved.agent.check()
+    model, serve = resolved.model, pending.config.serve
+    if serve and not serve.command:
+        from alphadiana.engine.serving.llama_cpp import server_command
+
+        server_command(serve.model or "")  # downloads now, as compute nodes may not
+    elif serve and serve.command and not (job_plan.on_cluster or shutil.which(serve.command[0])):
+        raise SetupError(f"serve.command: there is no program {serve.command[0]!r}")
+    elif not serve and model.addresses and model.model:
+        from alphadiana.endpoint.probe import list_models
+        from alphadiana.endpoint.server import listed_context_length
+
+        if (key := (*model.addresses, model.api_key)) not in listings:
+            listings[key] = list_models(model)
+        found.context_length = listed_context_length(listings[key], model.model)
+        if not pending.starts_anew:
+            resume.check_context(pending.run, found.context_length)
+    return found

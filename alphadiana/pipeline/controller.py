@@ -1,0 +1,136 @@
+"""The part of an invocation that runs inside Snakemake's own process."""
+
+import atexit
+import gc
+import json
+import logging
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TextIO
+
+from alphadiana.config import secrets
+from alphadiana.engine.coordination.invocation import REDOING, STOP, Invocation
+from alphadiana.engine.coordination.run_lock import RunLock
+from alphadiana.engine.plan import preflight, resume, shards, write
+from alphadiana.engine.plan.pending import PendingWork, shortfall
+from alphadiana.errors import AlphaDianaError
+from alphadiana.pipeline import jobs, outcome
+from alphadiana.pipeline.progress import Progress
+from alphadiana.store.job_status import WORK
+from alphadiana.store.journal import unique_name
+from alphadiana.util.files import read_json
+
+_MAX_SAMPLES_IN_PROCESS = 5000  # up to here, starting a process takes longer than making tables
+
+
+class Controller:
+    """Begins an invocation, makes its tables and ends it. It lives in Snakemake's process, since
+    the lock must be held for as long as that runs."""
+
+    def __init__(self, pending: PendingWork) -> None:
+        self.pending, self._experiment = pending, pending.experiment
+        self.invocation = Invocation(self._experiment.root / WORK / unique_name())
+        self.request_file = self.invocation.scratch / "request"
+        self.was_stopped = False  # by a signal
+        self._runs = {run.folder.path: run for run in self._experiment.runs}
+        self._lock, self._progress = RunLock(self.invocation), Progress(self.invocation)
+        self._thread = ThreadPoolExecutor(1)  # Snakemake's own already run an event loop each
+        self._error, self._has_begun, self._owes_tables = "", False, False
+        atexit.register(self.finish, failed=False)  # for when there are no hooks
+
+    def plan_jobs(self, cores: int, *, on_cluster: bool) -> None:
+        self.job_plan = shards.plan_jobs(self.pending, cores, on_cluster)
+
+    def watch(self) -> None:
+        """Show progress, and stop the jobs on a signal."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._stop)
+        logging.raiseExceptions = False  # Snakemake's log may lie on the disk that has filled up
+        self._progress.start()
+        gc.freeze()  # what is loaded by now stays, and need not be searched again, even at exit
+
+    def resolve_config(self) -> None:
+        try:
+            self._thread.submit(self._begin).result()
+        except AlphaDianaError as error:
+            self._error = str(error)
+            raise AlphaDianaError("the run cannot start, for the reason given below") from None
+        if self.request_file.exists():
+            os.utime(self.request_file, (0, 0))  # Snakemake refuses an output older than its input
+
+    def make_tables(self, stage: str, folder: str, log: str) -> None:
+        """Fails if the run falls short, so that Snakemake exits with 1 and runs no rule on its
+        tables. Snakemake deletes what a failed job wrote, so `finish` writes them then."""
+        run = self._runs.get(path := Path(folder).resolve())
+        if not (problem := next(iter(self.invocation.reasons()), None)):
+            self._run(stage, path, log)
+            if run and stage == "aggregate":
+                problem = shortfall([(run, read_json(path / "summary.json"))])
+        if problem:
+            self._owes_tables = True
+            raise AlphaDianaError(problem)
+
+    def finish(self, *, failed: bool) -> None:
+        """Give up the lock, and tell the user how the run went."""
+        atexit.unregister(self.finish)
+        self._progress.stop()
+        reasons = self.invocation.reasons()
+        if self._owes_tables and not self.was_stopped:
+            failed = self._spawn("write_tables", *self.job_plan.runs) != 0
+        self._lock.release()
+        outcome.remove_empty_logs(self.invocation, list(self._runs))
+        shutil.rmtree(self.invocation.scratch, ignore_errors=True)
+        if self._error:
+            outcome.fail(self._error)
+        elif failed and self._has_begun:
+            outcome.explain_failure(self.invocation, list(self._runs))
+        elif self._has_begun and (summaries := outcome.current_summaries(self._experiment)):
+            outcome.conclude(self._experiment, summaries, reasons)
+            if self.invocation.is_current:
+                self._lock.sweep()
+            if not reasons and len(summaries) == len(self._runs):
+                (self.invocation.root / REDOING).unlink(missing_ok=True)
+
+    def _begin(self) -> None:
+        findings = preflight.check(self.pending.runs, self.job_plan)
+        self._lock.acquire()
+        write.move_old_runs_aside(self.pending, self._lock)
+        self._export_secrets()
+        write.write_plan(self.invocation, self.pending, self.job_plan, findings)
+        self._progress.total = sum(pool.pending for pool in self.job_plan.pools)
+
+    def _export_secrets(self) -> None:
+        self._has_begun = True
+        ours = {str(path): resume.stored_config(run)[1] for path, run in self._runs.items()}
+        secrets.export(json.loads(os.environ.get(secrets.VARIABLE, "{}")) | ours)
+
+    def _run(self, stage: str, folder: Path, log: str) -> None:
+        if not self._has_begun:  # as under `-R aggregate`
+            self._export_secrets()
+        with Path(log).open("a") as file:
+            if sum(r.resolved.requested for r in self._runs.values()) > _MAX_SAMPLES_IN_PROCESS:
+                status = self._spawn(stage, str(folder), output=file)
+            else:
+                words = (stage, str(self.invocation.folder), str(folder))
+                status = self._thread.submit(jobs.run, file, *words).result()
+        if status:
+            raise AlphaDianaError(f"{stage} failed: see {log}")
+
+    def _spawn(self, stage: str, *folders: str, output: TextIO | None = None) -> int:
+        command = [sys.executable, "-P", "-m", jobs.__name__, stage, str(self.invocation.folder)]
+        return subprocess.call([*command, *folders], stdout=output, stderr=output)
+
+    def _stop(self, number: int, frame: object) -> None:
+        """Left alone, Snakemake would wait for its jobs, and they would work on for days."""
+        if not self._has_begun:  # no job to stop, and a download on a thread would hold us up
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        self.was_stopped = True
+        self.invocation.halt(STOP, f"stopped by {signal.Signals(number).name}")
+        raise KeyboardInterrupt
