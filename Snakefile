@@ -1,8 +1,7 @@
-"""resolve_config -> act (x shards) -> grade (x shards) -> merge_attempts -> aggregate
-
-docs/snakemake.md describes the targets and flags. Snakemake looks for its default profile only in
-profiles/ beside this file, which is why that link to workflow/profiles/ exists.
-"""
+# resolve_config -> act (x shards) -> grade (x shards) -> merge_attempts -> aggregate
+#
+# docs/snakemake.md describes the targets and flags. Snakemake looks for its default profile only
+# in profiles/ beside this file, which is why that link to workflow/profiles/ exists.
 
 from snakemake.utils import min_version
 

@@ -23,7 +23,8 @@ from alphadiana.util.paths import PACKAGE, SHIPPED
 
 def connect(workflow: Any, config: files.Data, module: str | None) -> Dag:
     """What the rules need. `module` tells apart several imports of the workflow."""
-    if isinstance(known := getattr(workflow.globals.get(module), "dag", None), Dag):
+    importer = workflow.modifier.parent_modifier
+    if importer and isinstance(known := getattr(importer.globals.get(module), "dag", None), Dag):
         return known  # each `use rule` reads the Snakefile again
     if not SHIPPED.is_relative_to(PACKAGE):  # jobs must import this checkout, and no other
         search = [str(SHIPPED), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]

@@ -156,7 +156,8 @@ class Dag:
         return self._cluster_resources(lambda w: self._jobs.grading[int(w.position)])
 
     def _cluster_resources(self, job: Any) -> dict[str, Any]:
-        names = slurm.RESOURCES if self._workflow.resource_settings.nodes else ()
+        may_be_cluster = self._workflow.resource_settings.nodes or not self._controller
+        names = slurm.RESOURCES if may_be_cluster else ()
         return {name: lambda w, name=name: job(w).resources.get(name) for name in names}
 
     def _planned(self) -> list[str]:

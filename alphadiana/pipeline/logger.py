@@ -7,7 +7,7 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 
-class LogHandler(LogHandlerBase):  # type: ignore[misc]
+class LogHandler(LogHandlerBase):
     """Shows only the errors that no job's log explains. Our progress line takes the place of
     Snakemake's account of each job, which its log file keeps."""
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from typing import Never
 
 from tqdm import tqdm
 
@@ -23,7 +24,7 @@ class Progress:
         self.total, self._invocation, self._shown = 0, invocation, ""
         self._terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._readings = deque([(time.monotonic(), 0, 0)], maxlen=_READINGS)
-        self._bar: tqdm[object] | None = None
+        self._bar: tqdm[Never] | None = None
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self.start = self._thread.start

@@ -122,8 +122,9 @@ def test_configfile_and_config_keep_text_as_typed(project, endpoint):
 
 
 def test_a_module_feeds_the_users_rule_and_then_has_nothing_to_do(project, endpoint):
+    renamed = "as eval_*\nuse rule act from evaluation as eval_act with:\n    priority: 1"
     project.write("evaluation:" + as_typed(endpoint).replace("\n", "\n  "))
-    project.write(MODULE.format(renamed="as eval_*", run="007"), "Snakefile")
+    project.write(MODULE.format(renamed=renamed, run="007"), "Snakefile")
     assert jobs(project.call("snakemake", "-c2")) == [*(f"eval_{s}" for s in STAGES), "mine"]
     assert '"correct": 1' in (project.path / "copy.json").read_text()
     assert "Nothing to be done" in project.call("snakemake", "-c2")
