@@ -57,7 +57,8 @@ class Dag:
         for number, pool in enumerate(controller.job_plan.pools):
             if pool.fixed_chunks:  # so many of its jobs fit within `max_concurrent`
                 self._job_limits[f"pool_{number}_jobs"] = pool.cap // pool.slots[0]
-                workflow.register_resource(f"pool_{number}_jobs", pool.cap // pool.slots[0])
+        for name, limit in self._job_limits.items():
+            workflow.register_resource(name, limit)
 
     @cached_property
     def _jobs(self) -> JobPlan:
@@ -73,7 +74,7 @@ class Dag:
                 if not execution.use_threads and any(r.shadow_depth for r in workflow.rules):
                     raise AlphaDianaError("our rules need threads, which `shadow:` cannot use")
                 execution.use_threads = True  # a module does not get our default profile
-                if workflow.local_exec:  # to limit the rate of submissions would delay the exit
+                if workflow.local_exec:  # the timer of this limit would delay the exit by 1 s
                     workflow.scheduling_settings.max_jobs_per_timespan = None
             if resources.nodes is not None and workflow.non_local_exec_or_dryrun:
                 controller.plan_jobs(resources.local_cores or 1, on_cluster=True)
