@@ -66,7 +66,7 @@ def finished(shared):
 
 
 def test_every_table_is_a_target_and_is_up_to_date(finished):
-    project, snakemake = finished
+    _, snakemake = finished
     tables = [f"results/test/{name}" for name in ("cost.csv", "attempts.parquet", "report.html")]
     assert "Nothing to be done" in snakemake("--", "all", *tables)
 
@@ -79,7 +79,7 @@ def test_a_deleted_table_is_made_again_by_its_absolute_path(finished):
 
 
 def test_forcing_makes_tables_again_and_no_attempt(finished):
-    project, snakemake = finished
+    _, snakemake = finished
     assert jobs(snakemake("-R", "aggregate")) == ["aggregate", "all"]
     assert jobs(snakemake("--forceall")) == [*STAGES, "all"]
 
