@@ -100,7 +100,7 @@ def test_no_attempt_starts_on_a_full_disk(project, endpoint, scratch):
 
 
 def test_a_low_limit_on_open_files_slows_the_run_and_wastes_nothing(project, start_endpoint):
-    endpoint = start_endpoint("--tokens", "5", "--latency", "0.5")
+    endpoint = start_endpoint("--tokens", "5", "--latency", "1.5")
     file = project.write(experiment(endpoint, sums(150), max_concurrent=150, shards=1))
     command = ["sh", "-c", 'ulimit -n 100; exec "$@"', "-", BIN / "alphadiana", "run", file]
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True, check=True)
