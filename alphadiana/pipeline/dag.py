@@ -56,7 +56,7 @@ class Dag:
         controller.plan_jobs(workflow.resource_settings.cores or 1, on_cluster=False)
         for number, pool in enumerate(controller.job_plan.pools):
             if pool.fixed_chunks:  # so many of its jobs fit within `max_concurrent`
-                self._job_limits[f"pool_{number}_jobs"] = pool.cap // pool.slots[0]
+                self._job_limits[f"pool_{number}_jobs"] = pool.cap // pool.job_concurrency[0]
         for name, limit in self._job_limits.items():
             workflow.register_resource(name, limit)
 
@@ -67,7 +67,7 @@ class Dag:
         if self._error:
             sys.exit(fail(self._error))
         if not controller:
-            return self._invocation.plan.layout
+            return self._invocation.plan.job_plan
         resources, forced = workflow.resource_settings, workflow.dag_settings
         try:
             if execution := workflow.execution_settings:

@@ -36,7 +36,7 @@ def grade(invocation: Invocation, run: int, job: int) -> None:
     from alphadiana.store.job_status import Heartbeat
     from alphadiana.store.journal import unique_name
 
-    folder = RunFolder(Path(invocation.plan.layout.runs[run]))
+    folder = RunFolder(Path(invocation.plan.job_plan.runs[run]))
     config = job_config(folder)
     # A later invocation waits for this status file, so that no judge is paid twice.
     heartbeat = Heartbeat(invocation.statuses, unique_name(), invocation.name, f"grade-{run}-{job}")
@@ -50,7 +50,7 @@ def grade(invocation: Invocation, run: int, job: int) -> None:
     try:
         if invocation.is_current:
             scorer = _scorer(invocation, run, folder, config)
-            grade(folder, scorer, job, invocation.plan.layout.grading[run].jobs)
+            grade(folder, scorer, job, invocation.plan.job_plan.grading[run].jobs)
     except Halt as halt:
         invocation.halt(f"grade-{run}", str(halt))
     finally:
@@ -62,7 +62,7 @@ def _scorer(invocation: Invocation, run: int, folder: RunFolder, config: "RunCon
     from alphadiana.scorers.registry import ScorerRegistry
 
     assert config.scorer
-    scorer, job_plan = job_scorer(config), invocation.plan.layout
+    scorer, job_plan = job_scorer(config), invocation.plan.job_plan
     check_source(folder, ScorerRegistry, config.scorer.name)
     if scorer.needs_sandbox and config.sandbox:
         from alphadiana.sandboxes.registry import SandboxRegistry

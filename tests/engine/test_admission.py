@@ -28,8 +28,8 @@ class OneJob:
 
     def __init__(self, *configs, on_cluster=False):
         pool = SimpleNamespace(jobs=1, fixed_chunks=False)
-        layout = SimpleNamespace(pools=[pool], on_cluster=on_cluster)
-        self.plan = SimpleNamespace(layout=layout, tokens_spent=[40] * len(configs))
+        job_plan = SimpleNamespace(pools=[pool], on_cluster=on_cluster)
+        self.plan = SimpleNamespace(job_plan=job_plan, tokens_spent=[40] * len(configs))
         self.snakemake, self.me = SimpleNamespace(is_alive=True), SimpleNamespace(tokens_by_run={})
         self.statuses, self.halts = SimpleNamespace(read=lambda name: self.snakemake), {}
         self.halt, self.is_halted, self.jobs = self.halts.setdefault, self.halts.__contains__, list

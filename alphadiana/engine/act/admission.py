@@ -46,7 +46,7 @@ class Admission:
         self.room = Room()
         self.waits_for = ""  # what holds attempts back, for the progress line
         self._invocation, self._pool, self._job, self._me = invocation, pool, job, me
-        self._layout, self._time_limit = invocation.plan.layout, TimeLimit()
+        self._job_plan, self._time_limit = invocation.plan.job_plan, TimeLimit()
         self._states = {State.RUNNING}  # a set, since the heartbeat's thread adds to it too
         self._runs: dict[int, _RunLimits] = {}
 
@@ -59,7 +59,7 @@ class Admission:
 
     def add_run(self, run: int, folder: RunFolder, config: RunConfig) -> None:
         # A cell of a study may allow itself fewer attempts than its endpoint does.
-        pool = self._layout.pools[self._pool]
+        pool = self._job_plan.pools[self._pool]
         places = share(config.max_concurrent, self._job, 1 if pool.fixed_chunks else pool.jobs)
         self._me.tokens_by_run[run] = 0
         self._runs[run] = _RunLimits(
@@ -110,7 +110,7 @@ class Admission:
             self.enter(State.CANCELLED)
         snakemake = invocation.statuses.read(invocation.name)
         # On a cluster the work goes on without Snakemake; on a workstation it was killed to stop.
-        is_orphan = not (self._layout.on_cluster or (snakemake and snakemake.is_alive))
+        is_orphan = not (self._job_plan.on_cluster or (snakemake and snakemake.is_alive))
         if is_orphan or invocation.is_halted(f"pool-{self._pool}") or not invocation.is_current:
             self.enter(State.DRAINING)
         others = self._other_jobs() if any(run.token_budget for run in runs.values()) else []
@@ -122,7 +122,7 @@ class Admission:
     async def wait_for_predecessors(self) -> None:
         """Wait for an earlier job in this one's place, which may still run if SLURM requeued it."""
         me, earlier = self._me, list[JobStatus]()
-        while self._layout.on_cluster:
+        while self._job_plan.on_cluster:
             earlier = [j for j in self._other_jobs() if j.job == me.job and j.name < me.name]
             if not any(job.is_alive for job in earlier):
                 break
@@ -138,7 +138,7 @@ class Admission:
         self._check_budget(run)
         if all(limits.is_halted for limits in self._runs.values()):
             self.enter(State.DRAINING)
-        elif self._time_limit.is_near and self._layout.on_cluster:
+        elif self._time_limit.is_near and self._job_plan.on_cluster:
             self.enter(State.HANDING_OVER)
         elif self._time_limit.is_near:
             self.halt(Halt("this SLURM allocation is near its time limit."))

@@ -50,8 +50,8 @@ class ActJob:
 
     def __init__(self, invocation: Invocation, pool: int, job: int, heartbeat: Heartbeat) -> None:
         self._invocation, self._heartbeat, self._me = invocation, heartbeat, heartbeat.status
-        self._layout, self._job = invocation.plan.layout, job
-        self._pool = self._layout.pools[pool]
+        self._job_plan, self._job = invocation.plan.job_plan, job
+        self._pool = self._job_plan.pools[pool]
         self._queue = WorkQueue(invocation, pool, job, self._me, self._remaining)
         self._admission = Admission(invocation, pool, job, self._me)
         self._runners: dict[int, AttemptRunner] = {}
@@ -99,7 +99,7 @@ class ActJob:
             raise HandOver("near its time limit; a new job takes over")
 
     async def _work(self) -> None:
-        folders = {run: RunFolder(Path(self._layout.runs[run])) for run in self._pool.runs}
+        folders = {run: RunFolder(Path(self._job_plan.runs[run])) for run in self._pool.runs}
         async with AsyncExitStack() as stack:
             access = {}
             if serve := job_config(folders[self._pool.runs[0]]).serve:
@@ -125,7 +125,7 @@ class ActJob:
         has_sandbox = bool(scratch)
         if any(runner.config.memory.policy != "isolated" for runner in runners):
             scratch.append(Path(tempfile.gettempdir()))
-        wanted = min(self._pool.slots[self._job], self._pool.pending)
+        wanted = min(self._pool.job_concurrency[self._job], self._pool.pending)
         results = [runner.folder.path for runner in runners]
         return self._admission.room.measure(wanted, results, scratch, has_sandbox)
 
@@ -144,7 +144,7 @@ class ActJob:
             endpoint = Endpoint(model, outage_timeout=config.outage_timeout, served=served)
             await stack.enter_async_context(endpoint)
         if config.sandbox:
-            sandbox = job_sandbox(config, self._layout.hidden)
+            sandbox = job_sandbox(config, self._job_plan.hidden)
             stack.push_async_callback(tear_down, sandbox)
             if (scorer := job_scorer(config)).needs_sandbox:
                 scorer.sandbox, collect_artifacts = sandbox, scorer.collect_artifacts

@@ -24,7 +24,7 @@ class Pool(Struct):
     runs: list[int]
     cap: int  # attempts in flight, over all its jobs
     jobs: int
-    slots: list[int]  # each job's part of the cap
+    job_concurrency: list[int]  # each job's part of the cap
     pending: int
     serves: bool
     fixed_chunks: bool  # `shard_size`: job n does chunk n and nothing else
@@ -52,7 +52,7 @@ class JobPlan(Struct):
 class Plan(Struct):
     """What `resolve_config` stores for the jobs."""
 
-    layout: JobPlan
+    job_plan: JobPlan
     chunks: list[list[Blob]]  # for each pool, in the pack named `chunks`
     tokens_spent: list[int]  # by each run, in earlier invocations
 
@@ -64,7 +64,7 @@ class Invocation:
         self.folder, self.name = folder, folder.name
         self.root = folder.parent.parent
         self.statuses = JobStatuses(folder.parent)
-        self.lead = Lease(folder.parent, "lead")  # held by the one Snakemake that runs it
+        self.lock = Lease(folder.parent, "lead")  # held by the one Snakemake that runs it
         # For receipts, outside the results: a refused invocation must leave nothing there.
         self.scratch = Path(".snakemake", "alphadiana", self.name)
         self.logs = self.root / "logs" / self.name
@@ -86,7 +86,7 @@ class Invocation:
     @property
     def is_current(self) -> bool:
         """False once a later invocation has taken over."""
-        return self.lead.holders()[-1:] == [self.name]
+        return self.lock.holders()[-1:] == [self.name]
 
     def halt(self, scope: str, message: str) -> None:
         """Start nothing more in `scope`, and tell the user why. The first reason stands."""

@@ -23,7 +23,7 @@ class RunLock:
 
     def acquire(self) -> None:
         """Take the lock, and wait for earlier jobs to finish the attempts that are in flight."""
-        name, lease = self.invocation.name, self.invocation.lead
+        name, lease = self.invocation.name, self.invocation.lock
         self._statuses.forget()
         self._heartbeat = Heartbeat(self._statuses, name, name)
         while True:

@@ -38,7 +38,7 @@ class WorkQueue:
         self._blobs = invocation.plan.chunks[pool]
         self._pack = PackReader(invocation.folder)
         self._allowed = range(len(self._blobs))
-        if invocation.plan.layout.pools[pool].fixed_chunks:
+        if invocation.plan.job_plan.pools[pool].fixed_chunks:
             self._allowed = self._allowed[job : job + 1]
 
     def __iter__(self) -> Iterator[tuple[Claim, Chain]]:
