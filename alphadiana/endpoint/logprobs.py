@@ -32,22 +32,17 @@ class Block(msgspec.Struct, array_like=True):
     top_values: bytes  # int16 probabilities, low bytes then high bytes; or float64 logprobs
 
 
-class CallLogprobs:
+class CallLogprobs(msgspec.Struct):
     """Collects the logprobs of one call."""
 
-    def __init__(
-        self,
-        keep: Callable[[bytes], Blob],
-        format: Literal["int16", "float"],
-        call: int,
-        follows_tool_result: bool,
-    ) -> None:
-        self.blobs: list[Blob] = []
-        self.entropies: list[NDArray[np.float32]] = []
-        self._keep, self._format = keep, format
-        self._call, self._follows_tool_result = call, follows_tool_result
-        self._written = 0
-        self._waiting: list[TokenLogprobs] = []
+    keep: Callable[[bytes], Blob]
+    format: Literal["int16", "float"]
+    call: int
+    follows_tool_result: bool
+    blobs: list[Blob] = []
+    entropies: list[NDArray[np.float32]] = []
+    _written: int = 0
+    _waiting: list[TokenLogprobs] = []
 
     def add(self, entries: list[TokenLogprobs]) -> None:
         self._waiting += entries
@@ -62,24 +57,24 @@ class CallLogprobs:
         counts = np.array([len(top) for top in tops], "<u2")
         values = np.array([a.logprob for top in tops for a in top], "<f8")
         probabilities, entropies = _softmax_entropy(values, counts)
-        if self._format == "int16":
+        if self.format == "int16":
             scaled = np.rint(probabilities * INT16_SCALE).astype("<i2")
             top_values = scaled.view(np.uint8).reshape(-1, 2).T.tobytes()  # compresses better
         else:
             top_values = values.tobytes()
         block = Block(
-            self._call,
+            self.call,
             self._written,
-            self._follows_tool_result,
-            self._format,
+            self.follows_tool_result,
+            self.format,
             [entry.token for entry in entries],
-            np.array([entry.logprob for entry in entries], _float_type(self._format)).tobytes(),
+            np.array([entry.logprob for entry in entries], _float_type(self.format)).tobytes(),
             entropies.tobytes(),
             counts.tobytes(),
             [a.token for top in tops for a in top],
             top_values,
         )
-        self.blobs.append(self._keep(msgspec.msgpack.encode(block)))
+        self.blobs.append(self.keep(msgspec.msgpack.encode(block)))
         self.entropies.append(entropies)
         self._written += len(entries)
 
@@ -128,6 +123,9 @@ def to_frame(packed: Iterable[bytes], *, alternatives: bool = True) -> "pl.DataF
     def per_block(field: str, dtype: type) -> NDArray[Any]:
         return np.repeat(np.array([getattr(block, field) for block in blocks], dtype), sizes)
 
+    def strings(field: str) -> pl.Series:
+        return pl.Series([s for block in blocks for s in getattr(block, field)], dtype=pl.String)
+
     in_call = [np.arange(b.first_token, b.first_token + len(b.tokens)) for b in blocks]
     frame = pl.DataFrame(
         {
@@ -135,9 +133,7 @@ def to_frame(packed: Iterable[bytes], *, alternatives: bool = True) -> "pl.DataF
             "call_index": per_block("call", np.int64),
             "call_token_index": np.concatenate([np.arange(0), *in_call]),
             "follows_tool_result": per_block("follows_tool_result", np.bool_),
-            "token": pl.Series(
-                [token for block in blocks for token in block.tokens], dtype=pl.String
-            ),
+            "token": strings("tokens"),
             "logprob": column("logprobs", _float_type(format)),
             "entropy_nats": column("entropies", "<f4"),
         },
@@ -152,14 +148,7 @@ def to_frame(packed: Iterable[bytes], *, alternatives: bool = True) -> "pl.DataF
     else:
         values = pl.Series(column("top_values", "<f8"), nan_to_null=True)
     name = "top_prob_i16" if format == "int16" else "top_logprobs"
-    tops = pl.DataFrame(
-        {
-            "token_index": np.repeat(np.arange(sum(sizes)), column("counts", "<u2")),
-            "top_tokens": pl.Series(
-                [t for block in blocks for t in block.top_tokens], dtype=pl.String
-            ),
-            name: values,
-        }
-    )
+    owners = np.repeat(np.arange(sum(sizes)), column("counts", "<u2"))
+    tops = pl.DataFrame({"token_index": owners, "top_tokens": strings("top_tokens"), name: values})
     lists = tops.group_by("token_index").agg(pl.all())
     return frame.join(lists, on="token_index", how="left", maintain_order="left")

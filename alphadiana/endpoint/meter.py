@@ -2,25 +2,25 @@
 
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from alphadiana.endpoint.config import ModelConfig
 from alphadiana.errors import BudgetSpent
 from alphadiana.records import Call
 
 
-class Meter:
+class Meter(Struct, eq=False):
     """Holds one attempt's calls against its budgets. `record` stores each call as it ends."""
 
-    def __init__(
-        self,
-        config: ModelConfig,
-        *,
-        serial: int = 0,
-        record: Callable[[Call], None] = lambda call: None,
-    ) -> None:
-        self.config, self.serial, self._record = config, serial, record
-        self.calls: list[Call] = []
-        self.turns = 0
-        self.tokens_left = config.max_attempt_tokens
+    config: ModelConfig
+    serial: int = 0
+    record: Callable[[Call], None] = lambda call: None
+    calls: list[Call] = []
+    turns: int = 0
+    tokens_left: int | None = None
+
+    def __post_init__(self) -> None:
+        self.tokens_left = self.config.max_attempt_tokens
 
     def begin_turn(self) -> None:
         if self.tokens_left is not None and self.tokens_left <= 0:
@@ -34,7 +34,7 @@ class Meter:
         # A broken call is paid for, but it is not the agent's doing and spares its budget.
         if self.tokens_left is not None and not call.error:
             self.tokens_left -= call.output_tokens or call.seen_tokens
-        self._record(call)
+        self.record(call)
 
 
 def total_tokens(calls: list[Call]) -> tuple[int, int, bool]:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from alphadiana.context import AttemptContext, Clock
 from alphadiana.endpoint.client import Endpoint
@@ -24,9 +25,10 @@ from alphadiana.util.machine import MACHINE
 if TYPE_CHECKING:
     from alphadiana.endpoint.logprobs import CallLogprobs
 
+OnStep = Callable[[Step], None]
 
-@dataclass(kw_only=True, eq=False)
-class ModelClient:
+
+class ModelClient(Struct, kw_only=True, eq=False):
     """Makes the model calls of one attempt, and remembers what they have shown."""
 
     meter: Meter
@@ -35,14 +37,14 @@ class ModelClient:
     write_blob: Callable[[bytes], Blob] | None = None  # without it, no logprobs are asked for
     is_last_chance: bool = False  # under shared memory a failed sample gets no second attempt
 
-    logprobs: "list[CallLogprobs]" = field(default_factory=list)
+    logprobs: "list[CallLogprobs]" = []
     output_limit: int | None = None  # the one last sent
     closed_a_thought: bool = False
     cut_without_tags: bool = False
     _server: Server | None = None  # an attempt stays with one, for its prefix cache
     _silent_since: float | None = None  # of its last call, if that was cancelled
     _halt: Halt | None = None  # what a call has shown to be wrong with the whole run
-    _unanswered: dict[str | None, AttemptFailed] = field(default_factory=dict)
+    _unanswered: dict[str | None, AttemptFailed] = {}
 
     async def chat(
         self,
@@ -50,7 +52,7 @@ class ModelClient:
         context: AttemptContext,
         *,
         listener: Listener | None = None,
-        on_step: Callable[[Step], None] = lambda step: None,
+        on_step: OnStep = lambda step: None,
     ) -> Reply:
         """Make one turn of the attempt. Raises BudgetSpent, AttemptFailed or Halt.
 
@@ -101,11 +103,7 @@ class ModelClient:
         return entropy_stats([part for call in self.logprobs for part in call.entropies])
 
     async def _try_until_answered(
-        self,
-        request: Request,
-        context: AttemptContext,
-        listener: Listener | None,
-        on_step: Callable[[Step], None],
+        self, request: Request, context: AttemptContext, listener: Listener | None, on_step: OnStep
     ) -> Reply:
         endpoint, meter, clock = self.endpoint, self.meter, context.clock
         assert endpoint
@@ -202,18 +200,13 @@ class ModelClient:
         return reply.step
 
     def _step(self, reply: Reply, *, is_cut: bool) -> Step:
-        content, call = reply.content, self.meter.calls[-1]
+        content, calls = reply.content, self.meter.calls
         thought, message = split_reasoning(content)
         self.closed_a_thought |= closes_think(content)
         self.cut_without_tags = is_cut and not (reply.reasoning or has_think_tag(content))
         if self.cut_without_tags and self.meter.config.enable_thinking:
             thought, message = message, ""
-        return Step(
-            "assistant",
-            message,
-            reply.reasoning + thought,
-            reply.tool_calls,
-            call=len(self.meter.calls) - 1,
-            input_tokens=call.input_tokens,
-            output_tokens=call.output_tokens,
-        )
+        step = Step("assistant", message, reply.reasoning + thought, reply.tool_calls)
+        step.call = len(calls) - 1
+        step.input_tokens, step.output_tokens = calls[-1].input_tokens, calls[-1].output_tokens
+        return step

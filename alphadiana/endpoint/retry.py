@@ -2,8 +2,9 @@
 
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from alphadiana.endpoint.errors import RequestError
 from alphadiana.errors import AttemptFailed, BudgetSpent, CutByOutage, MachineShort, ProviderFailed
@@ -14,8 +15,7 @@ _MAX_OUTAGES_PER_CALL = 5  # a request that keeps crashing the server must end s
 _MAX_REWRITES_PER_CALL = 120
 
 
-@dataclass(kw_only=True, eq=False)
-class CallState:
+class CallState(Struct, kw_only=True, eq=False):
     """What has happened to one model call so far, over all its tries."""
 
     is_last_chance: bool = False  # if it fails, its sample gets no further attempt
@@ -30,7 +30,7 @@ class CallState:
     tries: int = 0
 
 
-class Decision(NamedTuple):
+class Decision(Struct):
     """Send the request again after `seconds`, in another form or once a server is up; or fail."""
 
     action: Literal["retry", "rewrite", "wait for server", "fail"]
@@ -38,8 +38,7 @@ class Decision(NamedTuple):
     failure: Exception | None = None
 
 
-@dataclass(kw_only=True)
-class RetryPolicy:
+class RetryPolicy(Struct, kw_only=True):
     """Decides about a failed request. What needs the server is passed in, and asked only if needed.
 
     `rewrite` changes the next try to avoid the error, and says whether it could. `is_down` says

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import aiohttp
+from msgspec import Struct
 from yarl import URL
 
 from alphadiana.endpoint.errors import RequestError
@@ -14,7 +15,7 @@ _MAX_CONNECT_SECONDS = 30
 _MAX_STALE_CONNECTIONS = 5
 
 
-class HttpRequest(NamedTuple):
+class HttpRequest(Struct):
     """A POST that may be silent for `seconds`, or without a body a GET that may take as long."""
 
     url: str
@@ -23,7 +24,7 @@ class HttpRequest(NamedTuple):
     seconds: float
 
 
-class HttpResponse(NamedTuple):
+class HttpResponse(Struct):
     """A response whose body is still arriving."""
 
     status: int
@@ -100,6 +101,5 @@ class AiohttpTransport:
                 if response.headers.get("Server") == "llama.cpp":
                     self._hang_up.add(url.authority)  # it does after each stream, without saying so
                 return response
-        raise RequestError(
-            "the server closes each connection before it has the request", sent=False
-        )
+        problem = "the server closes each connection before it has the request"
+        raise RequestError(problem, sent=False)

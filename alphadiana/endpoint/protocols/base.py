@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from alphadiana.endpoint.errors import RequestError
 from alphadiana.endpoint.messages import Request
 from alphadiana.endpoint.reply import KeepLogprobs, Reply
 
 
-class EncodedRequest(NamedTuple):
+class EncodedRequest(Struct):
     """The JSON of a request, and what others need to know of it."""
 
     body: dict[str, Any]
