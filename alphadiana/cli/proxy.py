@@ -107,7 +107,7 @@ async def _serve(
     token = arguments.token or os.environ.get("ALPHADIANA_PROXY_TOKEN", "")
     async with Endpoint(config, outage_timeout=_OUTAGE_SECONDS, impose=False) as endpoint:
         merges, record = arguments.merge_system_messages, arguments.record
-        proxy = Proxy(endpoint, tool_filter, token=token, record=record, merges_system=merges)
+        proxy = Proxy(endpoint, record, tool_filter=tool_filter, token=token, merges_system=merges)
         stopped = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)

@@ -3,6 +3,7 @@ harness's exit code, says how the attempt went."""
 
 import asyncio
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +14,6 @@ from alphadiana.endpoint.reply import Listener, Reply
 from alphadiana.errors import AttemptFailed, BudgetSpent, MachineShort
 from alphadiana.gateway.recorder import Recorder
 from alphadiana.gateway.server import GatewayServer
-from alphadiana.gateway.tool_filter import ToolFilter
 
 T = TypeVar("T")
 
@@ -23,27 +23,24 @@ _MAX_OVERFLOWS = 20  # a harness that compacts, overflows and compacts again mus
 _MAX_BACKOFF_SECONDS = 60
 
 
+@dataclass(eq=False, repr=False)
 class Gateway(GatewayServer):
     """Answers and records the model calls of one attempt's program."""
 
-    def __init__(
-        self,
-        client: ModelClient,
-        context: AttemptContext,
-        *,
-        tool_filter: ToolFilter | None = None,
-        merges_system: bool = False,
-        resumes: bool = False,
-    ) -> None:
-        config, length = client.meter.config, client.endpoint and client.endpoint.limits.context
-        models = [{"id": config.model, "object": "model", "max_model_len": length}]
-        super().__init__(models=models, tool_filter=tool_filter, merges_system=merges_system)
+    client: ModelClient
+    context: AttemptContext
+    resumes: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        config, endpoint = self.client.meter.config, self.client.endpoint
+        length = endpoint and endpoint.limits.context
+        self.models = [{"id": config.model, "object": "model", "max_model_len": length}]
         self.replies = 0
         self.finish_reason = "stop"  # of the latest reply that was no side call's
         self.overflowed = False  # the latest call; the agent may yet recover by compacting
         self.was_abandoned = False  # the agent hung up on the latest call
-        self._client, self._context = client, context
-        self._recorder = Recorder(context.trajectory, resumes=resumes)
+        self._recorder = Recorder(self.context.trajectory, resumes=self.resumes)
         self._ending: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         # Calls side by side would each be granted all the tokens that are left.
         self._room = asyncio.Semaphore(1 if config.max_attempt_tokens else _MAX_CALLS_AT_ONCE)
@@ -87,7 +84,7 @@ class Gateway(GatewayServer):
             self._note(error)
             raise
         if self._failures and not self.overflowed:
-            self._context.notes.add("a model call failed, and the agent went on")
+            self.context.notes.add("a model call failed, and the agent went on")
         self.replies += 1
         self._failures, self.overflowed, self.was_abandoned = 0, False, False
         if request.tools or not (reply.step.thread and self._has_seen_tools):
@@ -95,7 +92,7 @@ class Gateway(GatewayServer):
         return reply
 
     async def _call(self, request: Request, listener: Listener | None) -> Reply:
-        client, context = self._client, self._context
+        client, context = self.client, self.context
         if self._ending.done():
             raise AttemptFailed("the attempt is over")
         if client.endpoint is None:
@@ -106,7 +103,7 @@ class Gateway(GatewayServer):
         if offered and not self._has_seen_tools:
             self._has_seen_tools = True
             sent = context.metadata["tools"] = [tool.name for tool in request.tools]
-            if self._filter:
+            if self.tool_filter:
                 context.metadata["tools_removed"] = sorted(offered.difference(sent))
         thread = self._recorder.request(request.messages, bool(offered))
         on_step = partial(self._recorder.reply, thread)
@@ -134,7 +131,7 @@ class Gateway(GatewayServer):
         """Stop the attempt's clock until the next call, but for no longer than this."""
 
         async def hold() -> None:
-            with self._context.clock.paused():
+            with self.context.clock.paused():
                 await asyncio.sleep(seconds)
 
         self._hold = self._hold or asyncio.create_task(hold())

@@ -5,6 +5,7 @@ import io
 import sys
 import time
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -17,30 +18,20 @@ from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.endpoint.reply import Listener, Reply
 from alphadiana.errors import AttemptFailed, Halt
 from alphadiana.gateway.server import GatewayServer
-from alphadiana.gateway.tool_filter import ToolFilter
 from alphadiana.records import Blob
 
 
+@dataclass(eq=False, repr=False)
 class Proxy(GatewayServer):
     """Passes requests on. It appends to calls.jsonl and logprobs.jsonl in the folder `record`."""
 
-    def __init__(
-        self,
-        endpoint: Endpoint,
-        tool_filter: ToolFilter,
-        *,
-        token: str,
-        record: Path | None,
-        merges_system: bool,
-    ) -> None:
-        super().__init__(
-            models=endpoint.models,
-            tool_filter=tool_filter,
-            merges_system=merges_system,
-            token=token,
-        )
-        self.requests = 0
-        self._endpoint, self._record = endpoint, record
+    endpoint: Endpoint
+    record: Path | None
+    requests: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.models = self.endpoint.models
 
     async def answer(self, request: Request, listener: Listener | None) -> Reply:
         blocks: list[bytes] = []
@@ -49,8 +40,8 @@ class Proxy(GatewayServer):
             blocks.append(block)
             return Blob(0, len(block))
 
-        meter, write_blob = Meter(self._endpoint.config), keep if self._record else None
-        client = ModelClient(meter=meter, endpoint=self._endpoint, write_blob=write_blob)
+        meter, write_blob = Meter(self.endpoint.config), keep if self.record else None
+        client = ModelClient(meter=meter, endpoint=self.endpoint, write_blob=write_blob)
         self.requests += 1
         try:
             return await client.chat(self.prepared(request), AttemptContext(), listener=listener)
@@ -58,8 +49,8 @@ class Proxy(GatewayServer):
             print(f"error: {error}", file=sys.stderr)
             raise
         finally:
-            if self._record:
-                await asyncio.shield(_append(self._record, meter, blocks))
+            if self.record:
+                await asyncio.shield(_append(self.record, meter, blocks))
 
 
 async def _append(folder: Path, meter: Meter, blocks: list[bytes]) -> None:

@@ -5,6 +5,7 @@ import logging
 import secrets
 import socket
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import Any
 
 from aiohttp import web
@@ -21,20 +22,18 @@ MAX_REQUEST_BYTES = 256 << 20
 _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GatewayServer(ABC):
     """Reads each request, has a subclass answer it, and relays the reply."""
 
-    def __init__(
-        self,
-        *,
-        models: list[dict[str, Any]],
-        tool_filter: ToolFilter | None,
-        merges_system: bool,
-        token: str = "",
-    ) -> None:
-        self.token = token or secrets.token_urlsafe(24)
-        self.refusal = ""  # why the latest request was turned away, if it was
-        self._models, self._filter, self._merges_system = models, tool_filter, merges_system
+    tool_filter: ToolFilter | None = None
+    merges_system: bool = False
+    token: str = ""
+    models: list[dict[str, Any]] = field(default_factory=list)
+    refusal: str = ""  # why the latest request was turned away, if it was
+
+    def __post_init__(self) -> None:
+        self.token = self.token or secrets.token_urlsafe(24)
         self._handlers: set[asyncio.Task[Any]] = set()
         self._accepting: asyncio.Task[None] | None = None
         self._http = web.Server(
@@ -46,9 +45,9 @@ class GatewayServer(ABC):
         """Call the model with the `prepared` request. Cancelled when the client hangs up."""
 
     def prepared(self, request: Request, *, is_side_call: bool = False) -> Request:
-        if self._filter:
-            request = self._filter.apply(request, is_side_call=is_side_call)
-        return merge_system_messages(request) if self._merges_system else request
+        if self.tool_filter:
+            request = self.tool_filter.apply(request, is_side_call=is_side_call)
+        return merge_system_messages(request) if self.merges_system else request
 
     async def serve(self, listener: socket.socket) -> None:
         listener.setblocking(False)
@@ -91,7 +90,7 @@ class GatewayServer(ABC):
             return self._refuse(401, "the API key is not this gateway's token")
         path = request.path.rstrip("/").removeprefix("/v1")
         if (request.method, path) == ("GET", "/models"):
-            return web.json_response({"object": "list", "data": self._models})
+            return web.json_response({"object": "list", "data": self.models})
         if request.method != "POST" or path not in RELAYS:
             return self._refuse(404, f"only {', '.join(RELAYS)} is served, not {request.path[:80]}")
 
@@ -100,7 +99,7 @@ class GatewayServer(ABC):
         self._handlers.add(handler)
         try:
             try:
-                relay = RELAYS[path](request, await _read(request), self._filter)
+                relay = RELAYS[path](request, await _read(request), self.tool_filter)
             except (ValueError, RecursionError) as error:
                 return self._refuse(400, f"not a chat request that can be served: {error}")
             self.refusal = ""
