@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 
 class BaseJudgeConfig(ModelConfig):
-    """The settings that all judges share."""
-
     temperature: Annotated[float, Field(ge=0)] | None = Field(0, description="`null` sends none.")
 
     @model_validator(mode="after")

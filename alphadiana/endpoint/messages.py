@@ -8,8 +8,6 @@ from alphadiana.records import Step, ToolCall
 
 
 class TextPart(Struct):
-    """What a message says."""
-
     text: str
 
 
@@ -26,8 +24,6 @@ class ImagePart(Struct):
 
 
 class ToolResultPart(TextPart):
-    """What a tool call returned."""
-
     call_id: str
 
 

@@ -99,8 +99,6 @@ class Server:
 
 
 class _Listing(msgspec.Struct):
-    """The answer to `/models`."""
-
     data: list[dict[str, Any]]
 
 

@@ -42,8 +42,6 @@ class Transport(Protocol):
 
 
 class AiohttpTransport:
-    """The `Transport` over the network."""
-
     def __init__(self, proxy: str | None) -> None:
         self._hang_up: set[str] = set()  # the servers whose connections cannot be used again
         self._http = aiohttp.ClientSession(

@@ -14,15 +14,11 @@ from alphadiana.settings import Settings
 
 
 class Example(Settings):
-    """A worked example."""
-
     user: str = Field(description="A problem.")
     assistant: str = Field(description="The reply to imitate.")
 
 
 class DirectLLMConfig(ModelConfig):
-    """The settings of `direct_llm`."""
-
     few_shot: list[Example] = Field(
         [], description="Worked examples, each `{user, assistant}`, sent as earlier turns."
     )

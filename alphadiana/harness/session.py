@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 @dataclass
 class ProgramExit:
-    """How an agent's program ended."""
-
     status: int
     stderr: str  # its end
     has_printed: bool

@@ -16,8 +16,6 @@ from alphadiana.records import ToolCall
 
 
 class Logprobs(Struct, gc=False):
-    """The logprobs of a chunk's tokens."""
-
     content: list[TokenLogprobs] | None = None
 
 
@@ -57,14 +55,10 @@ class ChunkChoice(Struct, gc=False):
 
 
 class PromptDetails(Struct):
-    """How the prompt's tokens divide."""
-
     cached_tokens: int | None = None
 
 
 class Usage(Struct):
-    """The server's count of tokens."""
-
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None

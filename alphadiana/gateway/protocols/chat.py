@@ -26,8 +26,6 @@ _decode = partial(decode_json, msgspec.json.decode)
 
 
 class _Function(Struct):
-    """What a tool or a tool call must have to be named."""
-
     name: str | None = None
 
 
@@ -39,14 +37,10 @@ class _Tool(Struct):
 
 
 class _Part(Struct):
-    """The shape of a part of a message."""
-
     text: str | None = None
 
 
 class _Message(Struct):
-    """The shape of a message."""
-
     role: str
     content: str | list[_Part] | None = None
     tool_calls: list[_Tool] | None = None

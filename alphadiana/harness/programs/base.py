@@ -31,8 +31,6 @@ _MAX_WATCHED_FILES = 500  # their times are read before each attempt
 
 
 class SandboxedConfig(ModelConfig):
-    """The settings of every agent that is a program."""
-
     free = ModelConfig.free | {"skills"}  # their content counts, and not where they lie
 
     system_prompt: str | None = Field(

@@ -17,8 +17,6 @@ Word = Annotated[str, BeforeValidator(lambda v: str(v) if type(v) in (int, float
 
 
 class CommandConfig(SandboxedConfig):
-    """The settings of `command`."""
-
     # `identity` holds the command, with the content of its files in place of their paths.
     free = SandboxedConfig.free | {"command", "mounts"}
 

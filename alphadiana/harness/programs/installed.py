@@ -28,8 +28,6 @@ _UNKNOWN_CONTEXT = 131072
 
 
 class InstalledConfig(SandboxedConfig):
-    """The settings of every harness that we install."""
-
     free = SandboxedConfig.free | {"version"}  # `identity` holds it, given or not
 
     version: str = Field(

@@ -30,8 +30,6 @@ _SWITCHES = (
 
 
 class OpenClawConfig(InstalledConfig):
-    """The settings of `openclaw`."""
-
     @classmethod
     def from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("model") == "openclaw":  # the name of its server, and not of a model
@@ -40,8 +38,6 @@ class OpenClawConfig(InstalledConfig):
 
 
 class OpenClaw(InstalledHarness):
-    """Installs, configures and starts OpenClaw."""
-
     name = "openclaw"
     version = "2026.9.6"
     Config = OpenClawConfig

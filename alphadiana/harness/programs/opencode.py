@@ -46,8 +46,6 @@ process.exit(done.ok ? 0 : 1);
 
 
 class OpenCodeConfig(InstalledConfig):
-    """The settings of `opencode`."""
-
     agent: str | None = Field(None, description="One of OpenCode's agents, such as `plan`.")
     variant: str | None = Field(None, description="Passed as `--variant`.")
     permission: dict[str, Any] = Field({}, description="Merged into OpenCode's `permission`.")
@@ -75,8 +73,6 @@ class OpenCodeConfig(InstalledConfig):
 
 
 class OpenCode(InstalledHarness):
-    """Installs, configures and starts OpenCode."""
-
     name = "opencode"
     version = "1.19.5"
     Config = OpenCodeConfig

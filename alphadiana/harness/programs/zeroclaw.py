@@ -27,15 +27,11 @@ _MAX_ARGUMENT_BYTES = 128 * 1024 - 1
 
 
 class ZeroClawConfig(InstalledConfig):
-    """The settings of `zeroclaw`."""
-
     max_tool_iterations: PositiveInt = Field(100, description="ZeroClaw's own limit on its loop.")
     max_actions_per_hour: PositiveInt = Field(10000, description="Its own limit on tool calls.")
 
 
 class ZeroClaw(InstalledHarness):
-    """Builds, configures and starts ZeroClaw."""
-
     name = "zeroclaw"
     version = "0.6.9"
     Config = ZeroClawConfig
