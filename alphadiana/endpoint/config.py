@@ -118,9 +118,7 @@ class ModelConfig(Settings):
         if not is_unset(value):
             return "" if value == NO_KEY else value.strip() if isinstance(value, str) else value
         # The environment's key is for the environment's address, if it has one.
-        meant_for = (
-            hosts(cls.from_environment("api_base")) if info.field_name == "api_key" else None
-        )
+        meant_for = info.field_name == "api_key" and hosts(cls.from_environment("api_base"))
         if meant_for and not hosts(info.data.get("api_base")) <= meant_for:
             return ""
         return cls.from_environment(info.field_name)

@@ -34,9 +34,8 @@ class RequestError(Exception):
         self.cause = _ECHO.split(self._message[:_MAX_MESSAGE_CHARACTERS], maxsplit=1)[0]
 
     def __str__(self) -> str:
-        return (f"HTTP {self.status}: " if self.status else "") + self._message[
-            :_MAX_MESSAGE_CHARACTERS
-        ]
+        head = f"HTTP {self.status}: " if self.status else ""
+        return head + self._message[:_MAX_MESSAGE_CHARACTERS]
 
     def without(self, secrets: Iterable[str]) -> Self:
         """Take the secrets out of the message, since servers echo the key that they reject."""

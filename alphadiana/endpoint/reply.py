@@ -8,11 +8,27 @@ from typing import Any
 from msgspec import Struct
 
 from alphadiana.endpoint.errors import RequestError
-from alphadiana.endpoint.finish_reasons import meaning_of
 from alphadiana.records import Call, Step, ToolCall
 from alphadiana.util.machine import MACHINE
 
 MAX_EVENT_BYTES = 1 << 30
+# What servers call the end of a reply. A word that is not here fails the call, since it may mean
+# that the provider, and not the model, ended the reply.
+_WORDS = {
+    "stop": """stop eos eos_token end end_turn end_of_turn stop_sequence stop_token stop_word
+        complete completed finished normal""",
+    "tool_calls": "tool_calls tool_call tool_use function_call",
+    "length": """length model_length max_length max_tokens max_new_tokens max_output_tokens
+        max_completion_tokens token_limit limit model_context_window_exceeded repetition""",
+    "content_filter": """content_filter content_filtered safety image_safety recitation blocklist
+        prohibited_content spii refusal guardrail_intervened sensitive error_toxic""",
+}
+_MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+
+
+def meaning_of(word: str) -> str | None:
+    """`stop`, `tool_calls`, `length` or `content_filter`. Gemini adds a detail after a colon."""
+    return _MEANINGS.get(word.partition(":")[0].strip().lower())
 
 
 class Alternative(Struct, gc=False):
@@ -76,9 +92,8 @@ class Reply(ABC):
         if self.is_whole or b"\n" not in data:
             self._buffer += data
             if len(self._buffer) > MAX_EVENT_BYTES:
-                raise RequestError(
-                    f"the reply is over {MAX_EVENT_BYTES >> 20} MB in one piece", 413
-                )
+                megabytes = MAX_EVENT_BYTES >> 20
+                raise RequestError(f"the reply is over {megabytes} MB in one piece", 413)
             return []
         lines = data.split(b"\n")
         if self._buffer:
@@ -145,9 +160,8 @@ class Reply(ABC):
                 except ValueError:
                     # An event may span several data lines; more than a few is garbage.
                     if payload.count(b"\n") > 200:
-                        raise RequestError(
-                            "the stream holds an event that cannot be read"
-                        ) from None
+                        problem = "the stream holds an event that cannot be read"
+                        raise RequestError(problem) from None
                     self._unfinished_event = payload + b"\n"
                     continue
                 self._unfinished_event = b""

@@ -43,9 +43,8 @@ class Server:
         self, sent: EncodedRequest, reply: Reply, silence: float, listener: Listener | None = None
     ) -> None:
         """Fill `reply`, or raise RequestError."""
-        request = HttpRequest(
-            self._call_url, self._headers, msgspec.json.encode(sent.body), silence
-        )
+        body = msgspec.json.encode(sent.body)
+        request = HttpRequest(self._call_url, self._headers, body, silence)
         self.in_flight.add(reply)
         try:
             await self._receive(request, reply, listener)

@@ -128,11 +128,12 @@ def read_request(body: Json) -> Request:
 
 
 def write_request(request: Request) -> Json:
-    body = {"messages": list(map(write_message, request.messages))}
+    body: Json = {"messages": list(map(write_message, request.messages))}
     if request.tools:
         body["tools"] = [tool.original for tool in request.tools]
-    forced = {"tool_choice": request.forced_tool.original} if request.forced_tool else {}
-    return body | forced | request.tool_options | request.options
+    if request.forced_tool:
+        body["tool_choice"] = request.forced_tool.original
+    return {**body, **request.tool_options, **request.options}
 
 
 def read_message(message: Json) -> Message:
