@@ -38,15 +38,9 @@ class DirectLLM(Agent):
             async with standalone_session(self.config) as session:
                 return await self.solve(task, session)
         reply = await session.send(Request(self._messages(task, session.instruction)))
-        usage = {
-            "prompt_tokens": reply.step.input_tokens,
-            "completion_tokens": reply.step.output_tokens,
-        }
-        return AgentResponse(
-            raw_output=reply.step.content,
-            finish_reason=reply.finish_reason or "stop",
-            token_usage=usage,
-        )
+        step, reason = reply.step, reply.finish_reason or "stop"
+        usage = {"prompt_tokens": step.input_tokens, "completion_tokens": step.output_tokens}
+        return AgentResponse(raw_output=step.content, finish_reason=reason, token_usage=usage)
 
     def _messages(self, task: PublicTask, instruction: str) -> list[Message]:
         system, problem = instruction, task.problem

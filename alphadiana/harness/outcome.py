@@ -50,8 +50,10 @@ class Evidence:
 
     def error(self, *kinds: type[BaseException]) -> BaseException | None:
         """One that the agent raised, or that a model call raised and the agent passed over."""
-        errors = (self.raised, self.session.client.failure)
-        return next((error for error in errors if isinstance(error, kinds)), None)
+        for error in (self.raised, self.session.client.failure):
+            if isinstance(error, kinds):
+                return error
+        return None
 
     def error_text(self, *kinds: type[BaseException]) -> str:
         error = self.error(*kinds)
@@ -96,9 +98,8 @@ class Evidence:
             return ""
         if name := _KILLS.get(ending.status):
             return f"the agent was killed by {name}, which AlphaDiana did not send"
-        if (self.crash or not ending.has_printed) and crashes.KILLED.search(
-            self.crash or ending.stderr
-        ):
+        said = self.crash or ("" if ending.has_printed else ending.stderr)
+        if crashes.KILLED.search(said):
             return "a process of the agent was killed by a signal that AlphaDiana did not send"
         return ""
 
@@ -164,12 +165,10 @@ def decide(seen: Evidence) -> AttemptResult:
     blame, finding = next((rule.blame, found) for rule in RULES if (found := rule.finding(seen)))
     crash = crashes.signature(seen.crash) if blame == "agent" or finding == seen.crash else ""
     if blame == "agent":
-        return AttemptResult(
-            "completed", blame, seen.response, _stop_reason(seen), seen.crash, crash
-        )
+        reason = _stop_reason(seen)
+        return AttemptResult("completed", blame, seen.response, reason, seen.crash, crash)
     # Under shared memory a failed sample is never made again, so only its own fault may fail it.
-    fails = blame == "sample" or (blame == "provider" and not seen.session.client.is_last_chance)
-    if fails:
+    if blame == "sample" or (blame == "provider" and not seen.session.client.is_last_chance):
         return AttemptResult("failed", blame, error=finding, crash=crash)
     return AttemptResult("interrupted", blame, error=finding)
 

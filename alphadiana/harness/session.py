@@ -98,12 +98,9 @@ class Session(AttemptContext):
         """Call this while the program's files are still there, as they may have filled the disk."""
         MACHINE.look()
         stderr = outcome.stderr.decode(errors="replace").strip()
+        has_printed = bool(outcome.stdout.strip())
         self.exit = ProgramExit(
-            outcome.status,
-            stderr,
-            bool(outcome.stdout.strip()),
-            outcome.exceeded,
-            outcome.commands_killed,
+            outcome.status, stderr, has_printed, outcome.exceeded, outcome.commands_killed
         )
         self.metadata["exit_code"] = outcome.status
         if stderr:

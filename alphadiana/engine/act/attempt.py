@@ -73,9 +73,8 @@ class AttemptRunner:
         public, session = self.folder.public_task(task), self._session(task, todo)
         sample, meter = (todo.task_id, todo.sample_id, todo.attempt), session.meter
         self.journal.open()
-        self.journal.write(
-            Start(meter.serial, *sample, time.time(), self._code, session.client.seed)
-        )
+        start = Start(meter.serial, *sample, time.time(), self._code, session.client.seed)
+        self.journal.write(start)
         if self.config.memory.policy == "isolated":
             seen = await solve(self.agent, public, session)
         else:

@@ -34,9 +34,8 @@ async def served(serve: Serve, log: Path) -> AsyncIterator[dict[str, str]]:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - 8000))
             tail = scrub_exported(scrub(file.read().decode(errors="replace"), [key])).splitlines()
-        return Halt(
-            "\n  ".join([f"the model server {what}. The end of {log}:", *tail[-_LOG_LINES:]])
-        )
+        title = f"the model server {what}. The end of {log}:"
+        return Halt("\n  ".join([title, *tail[-_LOG_LINES:]]))
 
     if not (command := serve.command):
         from alphadiana.engine.serving.llama_cpp import server_command

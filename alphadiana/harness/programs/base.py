@@ -21,6 +21,7 @@ from alphadiana.harness.skills import PACKAGED, Skill, content_hash
 from alphadiana.records import PublicTask
 from alphadiana.sandboxes.base import spent_budget
 from alphadiana.sandboxes.mounts import refuse_exposure
+from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
 
 if TYPE_CHECKING:
     from alphadiana.gateway.attempt import Gateway
@@ -163,9 +164,8 @@ class SandboxedAgent(Agent):
     def _refuse_edits(self) -> None:
         """Its files are mounted as they are now, and one score must not mix two agents."""
         files = (file for path in self.user_paths() for file in chain([path], path.rglob("*")))
-        times = [
-            file.stat().st_mtime_ns for file in islice(files, _MAX_WATCHED_FILES) if file.is_file()
-        ]
+        watched = islice(files, _MAX_WATCHED_FILES)
+        times = [file.stat().st_mtime_ns for file in watched if file.is_file()]
         if times != self._times:
             try:
                 identity = self.identity()
@@ -177,8 +177,6 @@ class SandboxedAgent(Agent):
             self._times = times
 
     async def _solve_alone(self, task: PublicTask) -> AgentResponse:
-        from alphadiana.sandboxes.registry import DEFAULT_SANDBOX, SandboxRegistry
-
         self.check()
         sandbox = SandboxRegistry.create(DEFAULT_SANDBOX, {})
         async with standalone_session(self.config, sandbox) as session:
@@ -226,9 +224,8 @@ class SandboxedAgent(Agent):
             return AgentResponse(raw_output=session.last_message)
         message = self.final_message(outcome.stdout, session)
         if gateway.overflowed:
-            return AgentResponse(
-                raw_output=message or session.last_message, finish_reason="context"
-            )
+            message = message or session.last_message
+            return AgentResponse(raw_output=message, finish_reason="context")
         return AgentResponse(raw_output=message, finish_reason=gateway.finish_reason)
 
     def _check_filter(self, gateway: "Gateway", session: Session) -> None:

@@ -55,9 +55,7 @@ class HostProgram:
         identity: dict[str, Any] = {"command": words}
         identity["mounts"] = mounts = list(map(_fingerprint, self._extra.values()))
         sized = zip(self._extra.values(), mounts, strict=True)
-        if large := [
-            path for path, counted in sized if counted.endswith("bytes") and path.is_dir()
-        ]:
+        if large := [path for path, mark in sized if mark.endswith("bytes") and path.is_dir()]:
             identity["mounted_files"] = {f"{path.name}/": _smallest_files(path) for path in large}
         return identity
 

@@ -112,13 +112,21 @@ class InstalledHarness(SandboxedAgent):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(merge(settings, self.config.native_config), indent=1))
 
+    def token_limits(self, launch: Launch) -> tuple[int, int]:
+        """The context length, and the room for output that a harness keeps free of history. The
+        gateway sets the real output limit, which may be nearly the whole context."""
+        endpoint = launch.session.client.endpoint
+        limits = endpoint.limits if endpoint else OutputLimits(self.config.max_tokens)
+        context = limits.context or _UNKNOWN_CONTEXT
+        return context, min(limits.output, context // 4)
 
-def keep_in_workspace(box: Box, store: Path, *files: str) -> None:
+
+def keep_in_workspace(box: Box, store: Path) -> None:
     """For a harness whose memory is the folder `memory` and some files in its workspace."""
 
     def copy(source: Path, target: Path) -> None:
         # The harness replaces these files, so they cannot be mounted. A link is never followed.
-        for name in files:
+        for name in ("MEMORY.md", "USER.md", "AGENTS.md"):
             (target / name).unlink(missing_ok=True)
             if not (source / name).is_symlink() and (source / name).is_file():
                 (source / name).chmod(0o600)
@@ -128,17 +136,6 @@ def keep_in_workspace(box: Box, store: Path, *files: str) -> None:
     box.mount(store / "memory", f"{box.workdir}/memory", writable=True)
     copy(store, box.workspace)
     box.collectors.append(lambda: copy(box.workspace, store))
-
-
-def token_limits(launch: Launch) -> tuple[int, int]:
-    """The context length, and the room for output that a harness keeps free of history. The
-    gateway sets the real output limit, which may be nearly the whole context."""
-    client = launch.session.client
-    limits = (
-        client.endpoint.limits if client.endpoint else OutputLimits(client.meter.config.max_tokens)
-    )
-    context = limits.context or _UNKNOWN_CONTEXT
-    return context, min(limits.output, context // 4)
 
 
 def link_conda(link: Path, spec: str) -> None:

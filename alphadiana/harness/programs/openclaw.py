@@ -17,7 +17,6 @@ from alphadiana.harness.programs.installed import (
     keep_in_workspace,
     link_conda,
     npm,
-    token_limits,
 )
 from alphadiana.harness.session import Session
 from alphadiana.sandboxes.box import Box, Program
@@ -77,7 +76,7 @@ class OpenClaw(InstalledHarness):
             shutil.copytree(cache, self.folder / "compiled")
 
     def attach_memory(self, box: Box, store: Path) -> str:
-        keep_in_workspace(box, store, "MEMORY.md", "USER.md", "AGENTS.md")
+        keep_in_workspace(box, store)
         return "What you write to MEMORY.md, or to files in memory/, is kept for later tasks."
 
     def program(self, launch: Launch) -> Program:
@@ -96,7 +95,7 @@ class OpenClaw(InstalledHarness):
 
     def _settings(self, launch: Launch) -> dict[str, Any]:
         name = self.config.model or "none"
-        context, output = token_limits(launch)
+        context, output = self.token_limits(launch)
         model = {"id": name, "name": name, "contextWindow": context, "maxTokens": output}
         provider = {
             "baseUrl": launch.url,

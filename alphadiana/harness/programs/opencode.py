@@ -11,13 +11,7 @@ import msgspec
 from pydantic import Field, PositiveInt
 
 from alphadiana.harness.programs.base import Launch
-from alphadiana.harness.programs.installed import (
-    InstalledConfig,
-    InstalledHarness,
-    link_conda,
-    npm,
-    token_limits,
-)
+from alphadiana.harness.programs.installed import InstalledConfig, InstalledHarness, link_conda, npm
 from alphadiana.harness.session import Session
 from alphadiana.sandboxes.box import Box, ProcessResult, Program
 from alphadiana.settings import merge
@@ -148,7 +142,7 @@ class OpenCode(InstalledHarness):
 
     def _settings(self, launch: Launch) -> dict[str, Any]:
         config = self.config
-        context, output = token_limits(launch)
+        context, output = self.token_limits(launch)
         limit = {"context": context, "output": config.output_limit or output}
         model: dict[str, Any] = {"limit": limit}
         if config.input_limit:

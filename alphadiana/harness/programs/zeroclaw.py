@@ -15,7 +15,6 @@ from alphadiana.harness.programs.installed import (
     InstalledHarness,
     keep_in_workspace,
     run_installer,
-    token_limits,
 )
 from alphadiana.sandboxes.box import Box, Program
 from alphadiana.settings import merge
@@ -47,7 +46,7 @@ class ZeroClaw(InstalledHarness):
         run_installer([*command, str(folder)], folder / "bin", **profile)
 
     def attach_memory(self, box: Box, store: Path) -> str:
-        keep_in_workspace(box, store, "MEMORY.md", "USER.md", "AGENTS.md")
+        keep_in_workspace(box, store)
         return "What you save with memory_store can be recalled in later tasks."
 
     def program(self, launch: Launch) -> Program:
@@ -89,7 +88,7 @@ class ZeroClaw(InstalledHarness):
             "cost": {"enabled": False},
             "agent": {
                 "max_tool_iterations": config.max_tool_iterations,
-                "max_context_tokens": token_limits(launch)[0],
+                "max_context_tokens": self.token_limits(launch)[0],
             },
             # In its default mode, it would put each skill's whole text into the prompt.
             "skills": {"prompt_injection_mode": "compact", "allow_scripts": True},

@@ -60,9 +60,8 @@ def convert(folder: Path, model: str, target: Path) -> None:
     out.add_tokenizer_pre("smollm")
     out.add_token_list(tokens)
     out.add_token_types([kinds.CONTROL if t in special else kinds.NORMAL for t in tokens])
-    out.add_token_merges(
-        [m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]]
-    )
+    merges = tokenizer["model"]["merges"]
+    out.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     out.add_bos_token_id(config["bos_token_id"])
     out.add_eos_token_id(config["eos_token_id"])
     out.add_add_bos_token(False)
