@@ -33,8 +33,6 @@ class Block(msgspec.Struct, array_like=True):
 
 
 class CallLogprobs(msgspec.Struct):
-    """Collects the logprobs of one call."""
-
     keep: Callable[[bytes], Blob]
     format: Literal["int16", "float"]
     call: int

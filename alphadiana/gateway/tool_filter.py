@@ -31,8 +31,6 @@ Patterns = Annotated[list[Annotated[Text, AfterValidator(_compiles)]], BeforeVal
 
 
 class ToolFilterConfig(Settings):
-    """What to change in each request on its way to the model."""
-
     allow: Patterns = Field([], description="Keep only the tools whose name one of these matches.")
     block: Patterns = Field([], description="Drop the tools that match, even if they are allowed.")
     harness_strip: bool | Literal["opencode", "openclaw", "zeroclaw"] = Field(

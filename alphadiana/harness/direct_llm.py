@@ -25,8 +25,6 @@ class DirectLLMConfig(ModelConfig):
 
 
 class DirectLLM(Agent):
-    """Asks the model once."""
-
     name = "direct_llm"
     version = "1.0"
     Config = DirectLLMConfig

@@ -34,8 +34,6 @@ class CommandConfig(SandboxedConfig):
 
 
 class Command(SandboxedAgent):
-    """Runs the user's own program."""
-
     name = "command"
     version = "1.0"
     Config = CommandConfig

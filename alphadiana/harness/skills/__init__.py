@@ -15,8 +15,6 @@ _TELLING_LINE = 16  # characters; a shorter line of a skill may turn up anywhere
 
 @dataclass(frozen=True)
 class Skill:
-    """A folder of instructions that the agent may read."""
-
     folder: Path
 
     @classmethod
