@@ -3,6 +3,7 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -26,6 +27,7 @@ _WORDS = {
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
 
 
+@lru_cache
 def meaning_of(word: str) -> str | None:
     """`stop`, `tool_calls`, `length` or `content_filter`. Gemini adds a detail after a colon."""
     return _MEANINGS.get(word.partition(":")[0].strip().lower())
