@@ -18,6 +18,7 @@ class Meter(Struct, eq=False):
     calls: list[Call] = []
     turns: int = 0
     tokens_left: int | None = None
+    __repr__ = object.__repr__  # the config's addresses may hold a password
 
     def __post_init__(self) -> None:
         self.tokens_left = self.config.max_attempt_tokens
