@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 @dataclass
 class ProgramExit:
-    """How an agent's program ended."""
-
     status: int
     stderr: str  # its end
     has_printed: bool
@@ -100,12 +98,9 @@ class Session(AttemptContext):
         """Call this while the program's files are still there, as they may have filled the disk."""
         MACHINE.look()
         stderr = outcome.stderr.decode(errors="replace").strip()
+        has_printed = bool(outcome.stdout.strip())
         self.exit = ProgramExit(
-            outcome.status,
-            stderr,
-            bool(outcome.stdout.strip()),
-            outcome.exceeded,
-            outcome.commands_killed,
+            outcome.status, stderr, has_printed, outcome.exceeded, outcome.commands_killed
         )
         self.metadata["exit_code"] = outcome.status
         if stderr:

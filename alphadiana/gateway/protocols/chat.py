@@ -9,11 +9,10 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from alphadiana.endpoint.finish_reasons import meaning_of
 from alphadiana.endpoint.messages import Message, ReasoningPart
 from alphadiana.endpoint.protocols.base import decode_json
 from alphadiana.endpoint.protocols.chat import read_request, write_message
-from alphadiana.endpoint.reply import Listener, Reply, WireEvent
+from alphadiana.endpoint.reply import Listener, Reply, WireEvent, meaning_of
 from alphadiana.errors import BudgetSpent
 from alphadiana.gateway.tool_filter import ToolFilter
 
@@ -26,8 +25,6 @@ _decode = partial(decode_json, msgspec.json.decode)
 
 
 class _Function(Struct):
-    """What a tool or a tool call must have to be named."""
-
     name: str | None = None
 
 
@@ -39,14 +36,10 @@ class _Tool(Struct):
 
 
 class _Part(Struct):
-    """The shape of a part of a message."""
-
     text: str | None = None
 
 
 class _Message(Struct):
-    """The shape of a message."""
-
     role: str
     content: str | list[_Part] | None = None
     tool_calls: list[_Tool] | None = None
