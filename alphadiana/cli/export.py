@@ -5,11 +5,13 @@ from pathlib import Path
 
 from alphadiana.analysis.export import FORMATS, export
 from alphadiana.cli import options
+from alphadiana.errors import StoreError
+from alphadiana.store.run_folder import experiment_folder
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_run(parser)
-    formats = "; ".join(f"{name}: {format.summary}" for name, format in FORMATS.items())
+    formats = "; ".join(f"{name}: {summary}" for name, summary in FORMATS.items())
     parser.add_argument("-f", "--format", choices=FORMATS, required=True, help=formats)
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FOLDER", help="default: RUN/export/FORMAT"
@@ -17,9 +19,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    from alphadiana.errors import StoreError
-    from alphadiana.store.run_folder import experiment_folder
-
     folder = experiment_folder(arguments.run)
     target = arguments.output or folder / "export" / arguments.format
     if not (count := sum(1 for _ in export(arguments.format, folder, target))):

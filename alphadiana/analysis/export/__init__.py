@@ -1,48 +1,63 @@
-"""The formats of `alphadiana export`. Each has a function, imported only when it is used, that
-writes into a folder and yields the files."""
+"""The formats of `alphadiana export`. `tables` and `figures` come from the report. Each other is
+the module of its name, imported only when it is used, whose `write` yields a run's files."""
 
 import hashlib
-import pkgutil
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
+
+import msgspec
 
 from alphadiana.analysis.compare import Comparisons
 from alphadiana.analysis.overview import Overview
+from alphadiana.analysis.report.document import Figure, Page, Table
 from alphadiana.analysis.report.pages import run_page, study_page
 from alphadiana.analysis.results import Results, is_study, started_runs
+from alphadiana.errors import import_extra
+from alphadiana.util.files import replacing
 
 _MAX_NAME_CHARS = 120
-
-
-class Format(NamedTuple):
-    """One export format: the function that writes it, and its line in the help."""
-
-    writer: str  # below this package
-    summary: str
-    per_run: bool = True  # it takes a `Results`; else the `Page` of the run or study
-
-
 FORMATS = {
-    "atif": Format("atif:write", "a trajectory per sample, in Harbor's format"),
-    "logprobs": Format("logprobs:write", "a line per token, in the original AlphaDiana's format"),
-    "swe_bench": Format("swe_bench:write", "the diffs, as SWE-bench's predictions file"),
-    "tables": Format("documents:write_tables", "CSV, Markdown and LaTeX", per_run=False),
-    "figures": Format("documents:write_figures", "SVG, PNG, PDF and Vega-Lite", per_run=False),
+    "atif": "a trajectory per sample, in Harbor's format",
+    "logprobs": "a line per token, in the original AlphaDiana's format",
+    "swe_bench": "the diffs, as SWE-bench's predictions file",
+    "tables": "CSV, Markdown and LaTeX",
+    "figures": "SVG, PNG, PDF and Vega-Lite",
 }
 
 
 def export(format: str, folder: Path, to: Path) -> Iterator[Path]:
-    write = pkgutil.resolve_name(f"{__name__}.{FORMATS[format].writer}")
     runs, study = started_runs(folder), is_study(folder)
-    if FORMATS[format].per_run:
+    if format not in ("tables", "figures"):
+        write = importlib.import_module(f"{__name__}.{format}").write
         for run in runs:
             yield from write(Results(run), to / run.path.name if study else to)
-    elif study:
-        yield from write(study_page(Comparisons.of_study(folder)), to)
+        return
+    if study:
+        page = study_page(Comparisons.of_study(folder))
     else:
-        yield from write(run_page(Overview.of(Results(runs[0]))), to)
+        page = run_page(Overview.of(Results(runs[0])))
+    for name, data in _tables(page) if format == "tables" else _figures(page):
+        with replacing(to / name) as file:
+            file.write(data)
+        yield to / name
+
+
+def _tables(page: Page) -> Iterator[tuple[str, bytes]]:
+    for table in (block for block in page.blocks() if isinstance(block, Table)):
+        for suffix, text in table.files().items():
+            yield f"{table.name}.{suffix}", text.encode()
+
+
+def _figures(page: Page) -> Iterator[tuple[str, bytes]]:
+    convert = import_extra("vl_convert", "figures")
+    for figure in (block for block in page.blocks() if isinstance(block, Figure)):
+        svg = convert.vegalite_to_svg(figure.spec, allowed_base_urls=[])
+        yield f"{figure.name}.svg", svg.encode()
+        yield f"{figure.name}.png", convert.svg_to_png(svg, scale=3)
+        yield f"{figure.name}.pdf", convert.svg_to_pdf(svg)
+        yield f"{figure.name}.vl.json", msgspec.json.encode(figure.spec)
 
 
 def file_name(task_id: str) -> str:
