@@ -7,7 +7,7 @@ from alphadiana.analysis.report.document import Figure
 from alphadiana.analysis.report.scores import Conditions
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
 from alphadiana.analysis.report.wording import counted
-from alphadiana.analysis.trajectories.sampling import draw
+from alphadiana.analysis.trajectories import draw
 
 MAX_GRID_TASKS, MAX_GRID_CELLS = 120, 4000
 _COUNTS = ("correct", "samples", "unknown")

@@ -162,9 +162,8 @@ def _shares(table: pl.DataFrame, incorrect: int) -> dict[str, Any]:
     steps = actions.select("label", next=following).drop_nulls()
 
     def counted(rows: pl.DataFrame, keys: list[str], whole: pl.Expr | int) -> list[dict[str, Any]]:
-        return (
-            rows.group_by(keys).len("count").with_columns(share=count / whole).sort(keys).to_dicts()
-        )
+        counts = rows.group_by(keys).len("count")
+        return counts.with_columns(share=count / whole).sort(keys).to_dicts()
 
     return {
         "actions": counted(actions, ["outcome", "label"], count.sum().over("outcome")),
