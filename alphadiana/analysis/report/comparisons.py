@@ -4,7 +4,7 @@ from os.path import commonprefix
 
 from alphadiana.analysis.compare import Comparison, comparisons_table
 from alphadiana.analysis.report import vega, wording
-from alphadiana.analysis.report.document import Column, Figure, Row, Spec, Table, column, ends, text
+from alphadiana.analysis.report.document import Block, Figure, Row, Spec, Table, column, ends, text
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
 from alphadiana.analysis.report.wording import counted, p_value, points, points_range, setting
 
@@ -16,22 +16,23 @@ def side_name(comparison: Comparison, side: str, names: Names) -> str:
     return names[first] + f" and {counted(len(replicates), 'replicate')}" * bool(replicates)
 
 
-def _rows(comparisons: list[Comparison], names: Names) -> list[Row]:
-    return [
+def blocks(comparisons: list[Comparison], names: Names, family: int) -> list[Block]:
+    rows = [
         {"condition": side_name(c, "other", names), "baseline": side_name(c, "base", names), **row}
         for c, row in zip(comparisons, comparisons_table(comparisons).to_dicts(), strict=True)
     ]
+    figures = [_rescue_figure(comparisons, rows), _difference_figure(rows)]
+    return [*figures, _paired_table(rows, family), _differing_table(comparisons, names)]
 
 
 def _by_condition(rows: list[Row]) -> dict[str, Spec]:
     return {"y": named("condition", [row["condition"] for row in rows], scale={"padding": 0.3})}
 
 
-def comparison_table(comparisons: list[Comparison], names: Names, family: int) -> Table:
-    rows = _rows(comparisons, names)
+def _paired_table(rows: list[Row], family: int) -> Table:
     counts = {"Rescued": "rescued", "Regressed": "regressed", "Both right": "both_right"}
     counts |= {"Both wrong": "both_wrong", "Tied": "tied", "Unknown": "unknown"}
-    columns: list[Column] = [text("Condition", "condition"), text("Baseline", "baseline")]
+    columns = [text("Condition", "condition"), text("Baseline", "baseline")]
     columns += [
         column(title, wording.number, key)
         for title, key in counts.items()
@@ -47,18 +48,13 @@ def comparison_table(comparisons: list[Comparison], names: Names, family: int) -
     columns += [column("Cost", wording.ratio, "cost_ratio")]
     if tests := sorted({row["test"] for row in rows} - {None}):
         caption += f"Test: {', '.join(tests)}; Holm corrects for {counted(family, 'comparison')}. "
-    return Table(
-        "comparisons",
-        "Paired by task",
-        rows,
-        columns,
-        caption + "Cost is the ratio of output tokens, where both are known in full.",
-        link=lambda row: {"page": "samples", "run": row["other"], "beside": row["base"]},
-    )
+    caption += "Cost is the ratio of output tokens, where both are known in full."
+    table = Table("comparisons", "Paired by task", rows, columns, caption)
+    table.link = lambda row: {"page": "samples", "run": row["other"], "beside": row["base"]}
+    return table
 
 
-def rescue_figure(comparisons: list[Comparison], names: Names) -> Figure:
-    rows = _rows(comparisons, names)
+def _rescue_figure(comparisons: list[Comparison], rows: list[Row]) -> Figure:
     bars: list[Row] = []
     for comparison, row in zip(comparisons, rows, strict=True):
         for outcome, sign in (("regressed", -1), ("rescued", 1)):
@@ -93,8 +89,8 @@ def rescue_figure(comparisons: list[Comparison], names: Names) -> Figure:
     return Figure("rescued-against-regressed", "Rescued against regressed", spec, caption)
 
 
-def difference_figure(comparisons: list[Comparison], names: Names) -> Figure:
-    rows = _rows(comparisons, names)
+def _difference_figure(rows: list[Row]) -> Figure:
+    rows = [dict(row) for row in rows]  # the table's CSV must not get the tips
     for row in rows:
         row["tip"] = f"{points(row['difference'])} points against {row['baseline']}"
     axis = {"labelExpr": "datum.value ? format(100 * datum.value, '+~g') : '0'"}
@@ -121,7 +117,7 @@ def difference_figure(comparisons: list[Comparison], names: Names) -> Figure:
     return Figure("differences", "Difference from the baseline", spec, caption)
 
 
-def differing_table(comparisons: list[Comparison], names: Names) -> Table:
+def _differing_table(comparisons: list[Comparison], names: Names) -> Table:
     rows = [
         {"condition": side_name(c, "other", names), "setting": key, "baseline": base, "value": own}
         for c in comparisons

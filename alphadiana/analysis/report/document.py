@@ -32,8 +32,6 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 
 class Column(NamedTuple):
-    """A table column's title, and how it shows a row."""
-
     title: str
     show: Callable[[Row], str]
     is_text: bool = False
@@ -83,8 +81,6 @@ class Table:
 
 @dataclass
 class Figure:
-    """A chart of a report."""
-
     name: str
     title: str
     spec: Spec  # Vega-Lite, with its data
@@ -97,8 +93,6 @@ Block = Table | Figure
 
 @dataclass
 class Section:
-    """A titled group of tables and figures."""
-
     title: str
     blocks: list[Block]
     remarks: list[str] = field(default_factory=list)

@@ -8,7 +8,6 @@ from alphadiana.analysis.overview import Overview
 from alphadiana.analysis.report import behaviour, comparisons, costs, scores, wording
 from alphadiana.analysis.report.document import Page, Section, Table, Tile, column, section, text
 from alphadiana.analysis.report.entropy import entropy_figures
-from alphadiana.analysis.report.grid import grid_figure
 from alphadiana.analysis.report.scores import Conditions
 from alphadiana.analysis.report.wording import AND, amount, counted, number, percent, setting
 from alphadiana.analysis.text import CAUSES
@@ -56,21 +55,15 @@ def _against_baseline(found: list[Comparison], names: dict[str, str], family: in
     for comparison in filter(lambda comparison: comparison["note"], found):
         name = comparisons.side_name(comparison, "other", names)
         notes.setdefault(comparison["note"], []).append(name)
-    blocks = (
-        comparisons.rescue_figure(found, names),
-        comparisons.difference_figure(found, names),
-        comparisons.comparison_table(found, names, family),
-        comparisons.differing_table(found, names),
-    )
     remarks = [f"{_some(concerned)}: {note}." for note, concerned in notes.items()]
-    return section("Against the baseline", blocks, remarks)
+    return section("Against the baseline", comparisons.blocks(found, names, family), remarks)
 
 
 def _details(conditions: Conditions) -> list[Section]:
     passes = [scores.pass_table(conditions, sequential=shared) for shared in (False, True)]
     tables = [scores.score_table(conditions), costs.cost_table(conditions), *passes]
     return [
-        section("Tasks", [grid_figure(conditions), *scores.category_blocks(conditions)]),
+        section("Tasks", [scores.grid_figure(conditions), *scores.category_blocks(conditions)]),
         section("Accounting", [*tables, _causes(conditions)]),
         section("Entropy", entropy_figures(conditions)),
         section("Tools", behaviour.tool_tables(conditions)),

@@ -31,8 +31,6 @@ class Mean(NamedTuple):
 
 
 class Test(NamedTuple):
-    """The name and the p-value of a statistical test."""
-
     name: str
     p_value: float
 
