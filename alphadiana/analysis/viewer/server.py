@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from aiohttp import web
 
-from alphadiana.analysis.viewer import runs, sample, samples
+from alphadiana.analysis.viewer import runs, samples
 from alphadiana.analysis.viewer.library import Library, NotFound
 from alphadiana.analysis.viewer.query import Query
 from alphadiana.analysis.web import asset, render
@@ -23,7 +23,7 @@ _PAGES: dict[str, Callable[[Library, Query], runs.View]] = {
     "run": runs.report,
     "compare": runs.comparison,
     "samples": samples.listing,
-    "sample": sample.detail,
+    "sample": samples.detail,
 }
 _ASSETS = {"page.css", "viewer.css", "figures.js", "viewer.js"}
 _ASSETS |= {"vendor/vega.min.js", "vendor/katex.min.js", "vendor/katex.min.css"}
@@ -38,8 +38,6 @@ _HEADERS = {
 
 
 class Viewer:
-    """Serves the dashboard's pages for the runs of a library."""
-
     def __init__(self, library: Library) -> None:
         self._library = library
         # In every address, not in a cookie: a browser sends cookies to all ports of a host.
