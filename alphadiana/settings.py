@@ -14,6 +14,11 @@ def is_unset(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip().upper() in ("", "EMPTY"))
 
 
+def as_list(value: Any) -> list[Any]:
+    """Let one value stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Lay `changes` over `base`, block by block."""
     merged = dict(base)

@@ -47,7 +47,7 @@ class Results:
         if metadata.get("stamp") == self.stamp:
             self.folder.damage = metadata.get("damage", "").splitlines()
             return pl.read_parquet(merged, glob=False)
-        return tables.attempts_table(self.folder, self.folder.history())
+        return pl.concat(tables.attempt_batches(self.folder, self.folder.history()))
 
     @cached_property
     def samples(self) -> pl.DataFrame:
@@ -88,9 +88,8 @@ class Results:
         """Return a row of `attempts`; by default the sample's latest."""
         rows = self.attempts.filter(task_id=str(task_id), sample_id=sample_id)
         if not -len(rows) <= attempt < len(rows):
-            raise StoreError(
-                f"{self.run_id} has no such attempt at {task_id!r}, sample {sample_id}"
-            )
+            sample = f"{task_id!r}, sample {sample_id}"
+            raise StoreError(f"{self.run_id} has no such attempt at {sample}")
         return rows.row(attempt, named=True)
 
     def transcript(self, row: dict[str, Any]) -> Transcript:

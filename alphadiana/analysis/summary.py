@@ -48,6 +48,7 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         .unique(SAMPLE, keep="first")
     )
     changed = samples.filter(correct != pl.col("earlier_correct"))
+    changed = changed.select(*SAMPLE, "earlier_correct", correct)
     return {
         **counts,
         "p_known": right / requested,
@@ -63,9 +64,7 @@ def summarise(samples: pl.DataFrame, attempts: pl.DataFrame, damage: list[str]) 
         "grading_errors": _tally(samples.filter(correct.is_null())["reason"]),
         "notes": _tally(samples["notes"].drop_nulls().str.split("\n").explode()),
         "verdicts_changed": len(changed),
-        "changed_verdicts": changed.select(*SAMPLE, "earlier_correct", correct)
-        .head(1000)
-        .to_dicts(),
+        "changed_verdicts": changed.head(1000).to_dicts(),
     }
 
 

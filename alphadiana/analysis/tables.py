@@ -60,13 +60,8 @@ _NO_ENTROPY = (None,) * len(EntropyStats.__struct_fields__)
 _BATCH_ROWS = 50_000
 
 
-def attempts_table(folder: RunFolder, history: History) -> pl.DataFrame:
-    """Make a row per attempt, in the plan's order."""
-    return pl.concat(attempt_batches(folder, history))
-
-
 def attempt_batches(folder: RunFolder, history: History) -> Iterator[pl.DataFrame]:
-    """Yield the table of attempts in parts, of which there is at least one."""
+    """Yield a row per attempt, in the plan's order, in parts of which there is at least one."""
     rows = (_row(attempt, number, mark) for _, number, attempt, mark in folder.in_order(history))
     graded = pl.col("correct").is_not_null()
     status = pl.when(graded).then(pl.lit("graded")).otherwise(pl.lit("ungraded"))

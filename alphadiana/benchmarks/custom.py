@@ -8,9 +8,8 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from alphadiana.benchmarks.cells import BadRow
-from alphadiana.benchmarks.config import DatasetConfig
 from alphadiana.benchmarks.dataset import Dataset
-from alphadiana.benchmarks.layout import Columns
+from alphadiana.benchmarks.layout import Columns, DatasetConfig
 from alphadiana.benchmarks.rows import Row, Rows
 from alphadiana.records import Task
 
@@ -20,8 +19,6 @@ _IN_PROBLEM = re.compile(r"\x08[a-z]|\frac|\t(?:ext\{|imes\b|heta\b|frac\{)")  #
 
 
 class CustomConfig(DatasetConfig):
-    """The settings of `custom`, which can also hold the tasks themselves."""
-
     problems: list[dict[str, Any]] = Field(
         [], description="The tasks themselves, each `{id, problem, answer}`."
     )

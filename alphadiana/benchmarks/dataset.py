@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from alphadiana.benchmarks import cells
 from alphadiana.benchmarks.base import Benchmark
 from alphadiana.benchmarks.cells import BadRow
-from alphadiana.benchmarks.config import DatasetConfig
 from alphadiana.benchmarks.hub import find_split
-from alphadiana.benchmarks.layout import Columns, Layout, column_key
+from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout, column_key
 from alphadiana.benchmarks.rows import Row, Rows, counts_lines, read_rows
 from alphadiana.errors import ConfigError, suggestion
 from alphadiana.records import Attachment, Task

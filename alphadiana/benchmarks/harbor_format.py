@@ -73,8 +73,6 @@ class Environment(_TomlTable):
 
 
 class TaskFile(_TomlTable):
-    """The whole of a `task.toml`."""
-
     metadata: dict[str, Any] = {}
     agent: Phase = Field(default_factory=Phase)
     verifier: Verifier = Field(default_factory=Verifier)

@@ -10,10 +10,10 @@ from typing import Any
 import yaml
 from msgspec import Struct, convert
 
-from alphadiana.benchmarks.config import as_list
 from alphadiana.benchmarks.rows import SUFFIXES
 from alphadiana.errors import ConfigError, DownloadError, suggestion
 from alphadiana.records import digest
+from alphadiana.settings import as_list
 from alphadiana.util.files import read_json, write_json
 from alphadiana.util.paths import cache_dir
 

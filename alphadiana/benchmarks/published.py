@@ -6,9 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from alphadiana.benchmarks import cells
-from alphadiana.benchmarks.config import DatasetConfig
 from alphadiana.benchmarks.dataset import Dataset
-from alphadiana.benchmarks.layout import Columns, Layout
+from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout
 from alphadiana.benchmarks.rows import Row
 from alphadiana.records import Task
 
@@ -35,8 +34,6 @@ class ImoAnswerBench(Dataset):
 
 
 class AimeConfig(DatasetConfig):
-    """The settings of `aime`, which add the year."""
-
     year: int = Field(2026, ge=2024, le=2026, description="Both papers of this year.")
 
 
@@ -76,8 +73,6 @@ class GpqaDiamond(Dataset):
 
 
 class HleConfig(DatasetConfig):
-    """The settings of `hle`, which add the kinds of question to run."""
-
     answer_types: list[Literal["multipleChoice", "exactMatch"]] = Field(
         ["multipleChoice"], min_length=1, description="With `exactMatch`, a judge grades them all."
     )

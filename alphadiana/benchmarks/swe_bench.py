@@ -9,10 +9,9 @@ from pydantic import Field, field_validator
 
 from alphadiana.benchmarks import cells
 from alphadiana.benchmarks.cells import BadRow
-from alphadiana.benchmarks.config import DatasetConfig
 from alphadiana.benchmarks.dataset import Dataset
 from alphadiana.benchmarks.harbor import IMAGE_SANDBOX
-from alphadiana.benchmarks.layout import Columns, Layout
+from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout
 from alphadiana.benchmarks.rows import Row
 from alphadiana.records import Task
 
@@ -24,8 +23,6 @@ _PATH = ["/opt/miniconda3/envs/testbed/bin"]
 
 
 class SweBenchConfig(DatasetConfig):
-    """The settings of `swe_bench`, which add hints, test specifications and network access."""
-
     refused: ClassVar = dict.fromkeys(
         ("options_field", "answer_form", "image_fields"), "these tasks are graded by tests"
     )

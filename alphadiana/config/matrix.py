@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from alphadiana.benchmarks.config import as_list
 from alphadiana.config.files import Data, nest
 from alphadiana.config.keys import overlay, unshared
 from alphadiana.config.legacy import spell_out
 from alphadiana.config.schema import RunConfig
 from alphadiana.errors import ConfigError, suggestion
-from alphadiana.settings import merge
+from alphadiana.settings import as_list, merge
 
 MAX_CELLS = 1000
 AXES = ("models", "harnesses", "benchmarks", "conditions")
