@@ -1,7 +1,7 @@
 import argparse
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    checks = dict(_checks())
+    checks: dict[str, Callable[[], str]] = {"cache": _cache, "endpoint": _endpoint}
+    checks |= {name: partial(_component, SandboxRegistry, name) for name in SandboxRegistry.list()}
+    checks |= {name: partial(_component, AgentRegistry, name) for name in HARNESSES}
+    checks["slurm"] = _slurm
     for name in arguments.names:
         if name not in checks:
             raise SetupError(f"there is no check {name!r}. {suggestion(name, checks)}")
@@ -32,16 +35,6 @@ def main(arguments: argparse.Namespace) -> int:
             print(f"missing  {name:<11} {error}")
             missing += 1
     return int(bool(missing and arguments.names))
-
-
-def _checks() -> Iterator[tuple[str, Callable[[], str]]]:
-    yield "cache", _cache
-    yield "endpoint", _endpoint
-    for name in SandboxRegistry.list():
-        yield name, partial(_component, SandboxRegistry, name)
-    for name in HARNESSES:
-        yield name, partial(_component, AgentRegistry, name)
-    yield "slurm", _slurm
 
 
 def _component(registry: Registry[Any], name: str) -> str:

@@ -92,9 +92,8 @@ def _upstream(arguments: argparse.Namespace) -> ModelConfig:
     address = urlsplit(config.addresses[0])
     proxy = urllib.request.getproxies().get(address.scheme)
     if proxy and not urllib.request.proxy_bypass(address.netloc.rpartition("@")[2]):
-        config = ModelConfig.parse(
-            values | {"proxy": proxy if "//" in proxy else f"http://{proxy}"}
-        )
+        values["proxy"] = proxy if "//" in proxy else f"http://{proxy}"
+        config = ModelConfig.parse(values)
     return config.model_copy(update={"model": arguments.model})  # never OPENAI_MODEL_NAME
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from alphadiana.config import variables
-from alphadiana.config.analysis import JudgeConfig
 from alphadiana.config.files import Data, block_at, nest
+from alphadiana.config.schema import JudgeConfig
 from alphadiana.endpoint.config import NO_KEY, ModelConfig, hosts
 from alphadiana.errors import ConfigError
 from alphadiana.settings import is_unset, merge

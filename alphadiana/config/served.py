@@ -68,9 +68,8 @@ def _significant_words(serve: Block) -> list[str]:
 def _words(command: list[str]) -> Iterator[str]:
     """Yield the command's words, with a shell's script taken apart and flags in one spelling."""
     for position, word in enumerate(command):
-        is_script = any(map(_SHELL.fullmatch, command[:position])) and re.fullmatch(
-            r"-[a-z]*c", command[position - 1]
-        )
+        in_shell = any(map(_SHELL.fullmatch, command[:position]))
+        is_script = in_shell and re.fullmatch(r"-[a-z]*c", command[position - 1])
         for part in _SHELL_WORD.findall(word.replace("\\\n", "")) if is_script else [word]:
             if flag := re.fullmatch(r"(?s)(--[\w-]+)(?:=(.*))?", part):
                 yield flag[1].replace("_", "-")

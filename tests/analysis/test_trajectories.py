@@ -9,7 +9,7 @@ from pytest import approx
 import alphadiana
 from alphadiana.analysis.aggregate import aggregate
 from alphadiana.analysis.trajectories.questions import MAX_SEGMENTS, Question, ask_actions
-from alphadiana.config.analysis import AnalysisConfig
+from alphadiana.config.schema import AnalysisConfig
 from alphadiana.errors import ConfigError
 from alphadiana.records import Step, Task, Transcript
 from tests.analysis.recorded import JUDGE_KEY, record_run

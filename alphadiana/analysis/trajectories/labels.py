@@ -14,7 +14,7 @@ from alphadiana.analysis.results import OUTCOME, Results
 from alphadiana.analysis.trajectories import LABELS_FILE
 from alphadiana.analysis.trajectories.questions import Question, ask_actions, ask_failures
 from alphadiana.config import secrets
-from alphadiana.config.analysis import AnalysisConfig, JudgeConfig
+from alphadiana.config.schema import AnalysisConfig, JudgeConfig
 from alphadiana.endpoint.judge import Judge
 from alphadiana.endpoint.meter import Meter, total_tokens
 from alphadiana.endpoint.protocols.chat import read_message
