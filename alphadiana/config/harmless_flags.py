@@ -32,10 +32,8 @@ _FLAGS = [
     (_WORD, "--log-level --log-level-http --uvicorn-log-level --log-file --log-requests-level"),
     (_NUMBER, "--verbosity --log-verbosity -lv --decode-log-interval --max-log-len"),
     (_NOTHING, "--verbose --log-verbose --log-disable --log-prefix --log-timestamps"),
-    (
-        _NOTHING,
-        "--enable-log-requests --no-enable-log-requests --disable-log-requests --log-requests",
-    ),
+    (_NOTHING, "--enable-log-requests --no-enable-log-requests"),
+    (_NOTHING, "--disable-log-requests --log-requests"),
     (_NOTHING, "--disable-log-stats --disable-uvicorn-access-log --enable-metrics --metrics"),
     (_NOTHING, "--enable-prompt-tokens-details --enable-cache-report"),
 ]

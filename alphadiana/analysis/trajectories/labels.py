@@ -46,10 +46,7 @@ def label(results: Results) -> dict[str, Any]:
     config = AnalysisConfig.parse(restored["analysis"], "analysis")
     assert config.judge
     labeller = Labeller(results, config, config.judge)
-    try:
-        asyncio.run(labeller.ask_all())
-    finally:
-        labeller.journal.close()
+    asyncio.run(labeller.ask_all())
     return labeller.conclude()
 
 
@@ -59,7 +56,7 @@ class Labeller:
     def __init__(self, results: Results, config: AnalysisConfig, judge: JudgeConfig) -> None:
         self._results, self._config, self._judge = results, config, judge
         folder = results.folder.path / "labels"
-        self.journal = Journal(folder)
+        self._journal = Journal(folder)
         decoder = msgspec.json.Decoder(Entry)
         entries = [e for file in folder.glob("*.jsonl") for e in read_lines(file, decoder, [])]
         self._calls = [entry.call for entry in entries if entry.call]
@@ -87,25 +84,26 @@ class Labeller:
         except* Halt as halts:
             self._errors[str(halts.exceptions[0])] += 1
         finally:
+            self._journal.close()
             await judge.close()
 
     async def _ask(self, judge: Judge, key: str, question: Question) -> None:
         def record(call: Call) -> None:
             self._calls.append(call)
-            self.journal.write(Entry(key, call))
+            self._journal.write(Entry(key, call))
 
         messages = list(map(read_message, question.messages))
         await judge.connect()  # waiting for it costs nothing, so that is not in flight
-        self.journal.write(Entry(key, in_flight=1))
+        self._journal.write(Entry(key, in_flight=1))
         try:
             reply = await judge.ask(messages, Meter(self._judge, record=record))
             self._answers[key] = question.read(reply.step.content)
         except (AttemptFailed, BudgetSpent, ValueError) as error:
             self._errors[str(error)[:300]] += 1
         else:
-            self.journal.write(Entry(key, labels=self._answers[key]))
+            self._journal.write(Entry(key, labels=self._answers[key]))
         finally:
-            self.journal.write(Entry(key, in_flight=-1))
+            self._journal.write(Entry(key, in_flight=-1))
 
     def _questions(self) -> Iterator[tuple[dict[str, Any], str, Question]]:
         config, room = self._config, self._config.max_characters
