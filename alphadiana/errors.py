@@ -1,20 +1,4 @@
-"""Errors whose message is written for the user, and shown without a traceback.
-
-AlphaDianaError
-├── ConfigError      the experiment, or a file that it names, is wrong
-│   └── DownloadError    its tasks cannot be fetched from this machine
-├── SetupError       this machine lacks something
-├── StoreError       a run's folder cannot be read or written
-│   └── DamagedFrame     one part of a pack file cannot be read
-├── AttemptFailed    the machinery broke under one attempt
-│   ├── ProviderFailed   ...because the server failed a request that was sound
-│   ├── CutByOutage      ...because the server went down
-│   ├── MachineShort     ...because this machine ran out of disk, memory or file descriptors
-│   └── SandboxBroke     ...because its sandbox did not start, or ended under it
-├── BudgetSpent      one attempt used up a declared budget
-├── HandOver         a job ends with work left, for another job to do
-└── Halt             no attempt can succeed now; the run stops and can be resumed
-"""
+"""AlphaDiana's own errors, and help with wording them."""
 
 import difflib
 import importlib
@@ -25,61 +9,63 @@ from alphadiana.records import StopReason
 
 
 class AlphaDianaError(Exception):
-    pass
+    """Its message is written for the user, and shown without a traceback."""
 
 
 class ConfigError(AlphaDianaError):
-    pass
+    """The experiment, or a file that it names, is wrong."""
 
 
 class DownloadError(ConfigError):
-    pass
+    """The experiment's tasks cannot be fetched from this machine."""
 
 
 class SetupError(AlphaDianaError):
-    pass
+    """This machine lacks something."""
 
 
 class StoreError(AlphaDianaError):
-    pass
+    """A run's folder cannot be read or written."""
 
 
 class DamagedFrame(StoreError):
-    pass
+    """One part of a pack file cannot be read."""
 
 
 class AttemptFailed(AlphaDianaError):
-    pass
+    """The machinery broke under one attempt."""
 
 
 class ProviderFailed(AttemptFailed):
-    pass
+    """The server failed a request that was sound."""
 
 
 class MachineShort(AttemptFailed):
-    pass
+    """This machine ran out of disk, memory or file descriptors."""
 
 
 class CutByOutage(AttemptFailed):
-    pass
+    """The server went down."""
 
 
 class SandboxBroke(AttemptFailed):
-    pass
+    """The attempt's sandbox did not start, or ended under it."""
 
 
 class BudgetSpent(AlphaDianaError):
+    """One attempt used up a declared budget."""
+
     def __init__(self, stop_reason: StopReason) -> None:
         super().__init__(f"the attempt reached its limit ({stop_reason})")
         self.stop_reason: StopReason = stop_reason
 
 
 class HandOver(AlphaDianaError):
-    pass
+    """A job ends with work left, for another job to do."""
 
 
 class Halt(AlphaDianaError):
-    pass
+    """No attempt can succeed now; the run stops and can be resumed."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
