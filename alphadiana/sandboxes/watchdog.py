@@ -5,14 +5,11 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import psutil
 
+from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.usage import NamelessFiles, files_in, greediest
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
 
 _SHORTEST_PAUSE = 0.25
 _MAX_CPU_SHARE = 0.05
@@ -34,16 +31,16 @@ class Watchdog:
         self._uncounted_bytes: dict[Box, int] = {}
         self._task: asyncio.Task[None] | None = None
 
-    def watch(self, box: "Box", pid: int) -> None:
+    def watch(self, box: Box, pid: int) -> None:
         """Bound the descendants of `pid`."""
         self._boxes[box], self._uncounted_bytes[box] = pid, 0
         self._task = self._task or asyncio.create_task(self._patrol())
 
-    def count_disk_anew(self, box: "Box") -> None:
+    def count_disk_anew(self, box: Box) -> None:
         """Count only what is written after the next reading."""
         self._uncounted_bytes.pop(box, None)
 
-    def forget(self, box: "Box") -> None:
+    def forget(self, box: Box) -> None:
         self._boxes.pop(box, None)
         self._uncounted_bytes.pop(box, None)
         if self._task and not self._boxes:
@@ -59,7 +56,7 @@ class Watchdog:
                 for box in readings.keys() & self._boxes.keys():
                     self._enforce(box, readings[box])
 
-    def _enforce(self, box: "Box", reading: BoxUsage) -> None:
+    def _enforce(self, box: Box, reading: BoxUsage) -> None:
         box.context.was_stopped |= reading.is_stopped and not box.context.clock.is_paused
         uncounted = self._uncounted_bytes.setdefault(box, reading.disk_bytes)
         if reading.processes > box.limits.processes:
@@ -71,7 +68,7 @@ class Watchdog:
                 box.kill_for_memory(process)
 
 
-def _inspect(boxes: "dict[Box, int]") -> "tuple[dict[Box, BoxUsage], float]":
+def _inspect(boxes: dict[Box, int]) -> tuple[dict[Box, BoxUsage], float]:
     began = time.thread_time()
     children = defaultdict(list)
     for process in psutil.process_iter(["ppid", "status"]):

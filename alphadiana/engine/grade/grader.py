@@ -1,5 +1,6 @@
 """Grading one attempt. Whatever goes wrong in a scorer leaves the attempt ungraded."""
 
+import asyncio
 import inspect
 import time
 from dataclasses import dataclass
@@ -79,8 +80,6 @@ class AttemptGrader:
             return self._broken(work, error, work.raised(error))
 
     async def grade_async(self, work: GradeRequest) -> Grade:
-        import asyncio
-
         timeout, began = asyncio.timeout(self.scorer.deadline), MACHINE.now()
         try:
             async with timeout:
@@ -139,6 +138,4 @@ def _fault_since(moment: float) -> str:
 def wait_for(result: Any) -> Any:
     if isinstance(result, Verdict) or not inspect.isawaitable(result):
         return result
-    import asyncio
-
     return asyncio.run(asyncio.wait_for(result, None))

@@ -1,5 +1,6 @@
 """The grade stage: give a verdict to each completed attempt that has none under this scorer."""
 
+import asyncio
 import functools
 import gc
 import inspect
@@ -7,12 +8,14 @@ import zlib
 from collections import defaultdict
 from contextlib import suppress
 
+from alphadiana.engine.components import job_config, job_scorer
 from alphadiana.engine.grade.grader import AttemptGrader, GradeRequest, wait_for
 from alphadiana.engine.grade.process_pool import Supervisor
 from alphadiana.errors import ConfigError
 from alphadiana.records import grade_fingerprint
 from alphadiana.registry import tear_down
 from alphadiana.scorers.base import Scorer
+from alphadiana.scorers.registry import ScorerRegistry
 from alphadiana.store.journal import Journal
 from alphadiana.store.journal_reader import JournalReader
 from alphadiana.store.run_folder import RunFolder
@@ -24,8 +27,6 @@ def grade(folder: RunFolder, scorer: Scorer, shard: int, shards: int) -> None:
     try:
         grader = AttemptGrader(folder, scorer, _pending(folder, shard, shards))
         if inspect.iscoroutinefunction(scorer.score):
-            import asyncio
-
             asyncio.run(_grade_concurrently(grader))
             return
         Supervisor(grader).run()
@@ -49,24 +50,21 @@ def _pending(folder: RunFolder, shard: int, shards: int) -> list[GradeRequest]:
         done = graded.pop(writer, set())
         history = folder.history(grades=False, writers=[writer])
         for (task_id, sample_id), attempts in history.items():
-            if task_id not in tasks or (zlib.crc32(task_id.encode()) + sample_id) % shards != shard:
+            task = tasks.get(task_id)
+            if not task or (zlib.crc32(task_id.encode()) + sample_id) % shards != shard:
                 continue
-            fingerprint = grade_fingerprint(scorer, tasks[task_id])
+            fingerprint = grade_fingerprint(scorer, task)
             for attempt in attempts:
                 if attempt.end and attempt.status == "completed":
                     as_thought = attempt.end.cut_without_tags and thinks()
                     if (attempt.start.serial, fingerprint, as_thought) not in done:
-                        pending.append(
-                            GradeRequest(attempt, tasks[task_id], fingerprint, as_thought)
-                        )
+                        pending.append(GradeRequest(attempt, task, fingerprint, as_thought))
         del history
     gc.freeze()  # a collection in a worker would otherwise copy every page of its parent
     return pending
 
 
 async def _grade_concurrently(grader: AttemptGrader) -> None:
-    import asyncio
-
     if grader.scorer.needs_sandbox and grader.pending:
         MACHINE.watch(grader.scorer.sandbox.scratch_folders())
     scorer, journal, queue = grader.scorer, Journal(grader.folder.grades_dir), iter(grader.pending)
@@ -90,8 +88,6 @@ async def _grade_concurrently(grader: AttemptGrader) -> None:
 def grade_if_free(folder: RunFolder) -> None:
     """Grade what a live or dead run has completed, if that takes no judge and no sandbox."""
     from alphadiana.config.resolve import scorer_fingerprint
-    from alphadiana.engine.components import job_config, job_scorer
-    from alphadiana.scorers.registry import ScorerRegistry
 
     if folder.manifest.scorer_name not in ScorerRegistry.built_in:
         return  # opening a run must not import whatever its manifest names

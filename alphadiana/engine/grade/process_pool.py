@@ -14,6 +14,8 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+import psutil
+
 from alphadiana.engine.grade.grader import AttemptGrader
 from alphadiana.errors import StoreError
 from alphadiana.store.journal import Journal
@@ -78,8 +80,6 @@ class GraderProcess:
         return self._status
 
     def growth(self) -> int:
-        import psutil
-
         with suppress(psutil.Error):
             return psutil.Process(self.pid).memory_info().rss - psutil.Process().memory_info().rss
         return 0
@@ -87,8 +87,6 @@ class GraderProcess:
     def end(self) -> str:
         """Kills it, and what it started, if need be. Returns why it could not store a grade."""
         if self.exit_status() is None:
-            import psutil
-
             with suppress(psutil.Error):
                 for process in psutil.Process(self.pid).children(recursive=True):
                     with suppress(psutil.Error):

@@ -4,18 +4,16 @@ import asyncio
 import os
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from alphadiana.errors import AttemptFailed, ConfigError, SandboxBroke, SetupError
 from alphadiana.records import Task
+from alphadiana.sandboxes.box import Box
 from alphadiana.scorers.base import Scorer, Submission, Verdict
 from alphadiana.scorers.by_tests.script import Script
 from alphadiana.settings import Settings
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
 
 LOST = "work_not_kept"  # the key of an attempt's metadata that says why
 _SECONDS_TO_TRY = 300
@@ -125,7 +123,7 @@ class TestsScorer(Scorer):
         return task.environment | {"network": task.grading["network"]}
 
 
-def at_the_end(box: "Box", keep: Callable[[], Awaitable[None]]) -> None:
+def at_the_end(box: Box, keep: Callable[[], Awaitable[None]]) -> None:
     """Have `keep` store the agent's work. Until it has, the attempt says that the work is lost,
     so that nobody takes it for an agent that changed nothing. A fault of the machine is raised,
     so that the attempt is made again."""

@@ -8,13 +8,14 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from pydantic import Field
 
 from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.records import Task, digest
+from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
 from alphadiana.scorers.base import Submission, Verdict
 from alphadiana.scorers.by_tests.base import LOST, TestsConfig, TestsScorer, at_the_end
@@ -24,9 +25,6 @@ from alphadiana.scorers.by_tests.rewards import Report, verdict
 from alphadiana.scorers.by_tests.script import Script
 from alphadiana.scorers.by_tests.stage import Stage, packed_tests, script_of
 from alphadiana.scorers.by_tests.users import lacked_user
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
 
 CHANGES, SERVICES, IN_PLACE = "changes", "services", "verified_in_place"
 LACKED_USER = "lacked_a_user"
@@ -56,7 +54,7 @@ class HarborScorer(TestsScorer):
             obstacle = obstacle or network_error(report.output)
         return f"{obstacle}\n{report.output[-600:].strip()}" if obstacle else ""
 
-    def collect_artifacts(self, task: Task, box: "Box") -> None:
+    def collect_artifacts(self, task: Task, box: Box) -> None:
         stage = Stage(task, box)
         programs = Programs(stage)
         box.after_start += [programs.survey, stage.take_baseline, stage.start_services]

@@ -2,12 +2,9 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
+from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
 
 # A second repository holds the starting point, so that the diff is right whatever the agent
 # commits, resets, configures or deletes in the first.
@@ -54,14 +51,14 @@ own_git diff --cached --binary --no-renames "$(cat $own/start)"
 """
 
 
-async def forget_the_future(box: "Box", base_commit: str) -> None:
+async def forget_the_future(box: Box, base_commit: str) -> None:
     targets = (PurePosixPath(mount.target) for mount in box.mounts)
     ours = [path.relative_to(box.workdir) for path in targets if path.is_relative_to(box.workdir)]
     ignored = "".join(re.sub(r"([][*?\\ ])", r"\\\1", f"/{path}") + "\n" for path in ours)
     await _run(box, _FORGET_THE_FUTURE, base_commit, ignored.encode())
 
 
-async def diff(box: "Box") -> bytes:
+async def diff(box: Box) -> bytes:
     """The agent's diff. A predictions file must be UTF-8, so other text makes a binary patch."""
     patch = await _run(box, _DIFF, "")
     try:
@@ -71,6 +68,6 @@ async def diff(box: "Box") -> bytes:
     return patch
 
 
-async def _run(box: "Box", script: str, argument: str, stdin: bytes = b"") -> bytes:
+async def _run(box: Box, script: str, argument: str, stdin: bytes = b"") -> bytes:
     command = ["sh", "-c", _PREAMBLE + script, "sh", box.workdir, argument]
     return await guest.run(box, "git", command, stdin)

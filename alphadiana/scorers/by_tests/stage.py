@@ -4,24 +4,22 @@ import asyncio
 import time
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from alphadiana.errors import AttemptFailed, SandboxBroke
 from alphadiana.records import Task
+from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.tasks import packed, tree_digest, values_of
 from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, never_ran
 from alphadiana.scorers.by_tests.rewards import Report
 from alphadiana.scorers.by_tests.script import Script
 
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box
-
 
 class Stage:
-    def __init__(self, task: Task, box: "Box") -> None:
+    def __init__(self, task: Task, box: Box) -> None:
         self.task, self.box, self._baseline = task, box, b""
         box.variables |= values_of(box.environment.get("variables"))
         self._own_mounts = []

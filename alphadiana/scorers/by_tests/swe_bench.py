@@ -5,19 +5,17 @@ import tempfile
 from collections.abc import Hashable
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from alphadiana.errors import AttemptFailed, SandboxBroke, SetupError, import_extra
 from alphadiana.records import Task
+from alphadiana.sandboxes.box import Box, ProcessResult
 from alphadiana.sandboxes.containers import guest
 from alphadiana.scorers.base import Submission, Verdict
 from alphadiana.scorers.by_tests import repository
 from alphadiana.scorers.by_tests.base import LOST, TestsScorer, at_the_end
 from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, network_error, never_ran
 from alphadiana.scorers.by_tests.script import Script
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.box import Box, ProcessResult
 
 PATCH = "patch"
 _RUN_SCRIPT = 'cd "$0" && cat > /eval.sh && { /bin/bash /eval.sh < /dev/null 2>&1 || true; }'
@@ -53,7 +51,7 @@ class SweBenchScorer(TestsScorer):
             return f"tests that should pass fail for want of a network: {line}"
         return ""
 
-    def collect_artifacts(self, task: Task, box: "Box") -> None:
+    def collect_artifacts(self, task: Task, box: Box) -> None:
         async def keep_diff() -> None:
             await guest.call(box, "processes.halt", keep_all=False, cut_short=True)
             box.context.files[PATCH] = await repository.diff(box)
@@ -82,7 +80,7 @@ class SweBenchScorer(TestsScorer):
             outcome = await _run_script(box, specification, self.seconds(task))
         return await asyncio.to_thread(_judge, specification, patch, outcome, self.script(task))
 
-    def _new_box(self, task: Task) -> AbstractAsyncContextManager["Box"]:
+    def _new_box(self, task: Task) -> AbstractAsyncContextManager[Box]:
         return guest.own_box(self.sandbox, self.environment(task) | {"path": []})
 
 
@@ -98,12 +96,12 @@ def _specification(task: Task) -> Any:
     return make_test_spec(task.grading["instance"])
 
 
-async def _run_script(box: "Box", specification: Any, seconds: float) -> "ProcessResult":
+async def _run_script(box: Box, specification: Any, seconds: float) -> ProcessResult:
     command, script = ["sh", "-c", _RUN_SCRIPT, box.workdir], specification.eval_script.encode()
     return await guest.succeed(box, "the test script", command, script, seconds)
 
 
-def _text(outcome: "ProcessResult") -> str:
+def _text(outcome: ProcessResult) -> str:
     return outcome.stdout.decode(errors="replace")
 
 
@@ -124,7 +122,7 @@ def _report(specification: Any, patch: str, log: str) -> dict[str, Any]:
         return dict(get_eval_report(specification, prediction, file.name, True)[name])
 
 
-def _judge(specification: Any, patch: str, outcome: "ProcessResult", script: Script) -> Verdict:
+def _judge(specification: Any, patch: str, outcome: ProcessResult, script: Script) -> Verdict:
     from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
 
     report = _report(specification, patch, log := _text(outcome))

@@ -13,14 +13,12 @@ import signal
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from alphadiana.context import AttemptContext
 from alphadiana.errors import AttemptFailed, SandboxBroke
-
-if TYPE_CHECKING:
-    from alphadiana.sandboxes.base import Sandbox
-    from alphadiana.sandboxes.box import Box, ProcessResult
+from alphadiana.sandboxes.base import Sandbox
+from alphadiana.sandboxes.box import Box, ProcessResult, Program
 
 SECONDS = 600  # for a step that has no limit of its own
 KILLS = (signal.SIGKILL, signal.SIGTERM)
@@ -28,50 +26,44 @@ KILLS = (signal.SIGKILL, signal.SIGTERM)
 
 @asynccontextmanager
 async def own_box(
-    sandbox: "Sandbox",
-    environment: dict[str, Any],
-    on_open: "Callable[[Box], None] | None" = None,
-) -> AsyncIterator["Box"]:
+    sandbox: Sandbox, environment: dict[str, Any], on_open: Callable[[Box], None] | None = None
+) -> AsyncIterator[Box]:
     """Start a sandbox with no agent in it."""
-    from alphadiana.sandboxes.box import Program
-
     async with sandbox.open(AttemptContext(environment=environment), on_open) as box:
         box.collectors.remove(box.keep_workspace)
         await box.run(Program([*box.launcher_python(), "-I", "-S", "-c", ""]))
         yield box
 
 
-def script(box: "Box", python: list[str], name: str) -> list[str]:
+def script(box: Box, python: list[str], name: str) -> list[str]:
     shutil.copyfile(Path(__file__).with_name(f"{name}.py"), box.kit / f"{name}.py")
     return [*python, "-I", "-S", "-B", box.inside(box.kit / f"{name}.py")]
 
 
 async def call(
-    box: "Box", function: str, stdin: bytes = b"", /, *, within: float = SECONDS, **arguments: Any
+    box: Box, function: str, stdin: bytes = b"", /, *, within: float = SECONDS, **arguments: Any
 ) -> bytes:
     """Run `script.function`, and return what it printed."""
     return await run(box, function, command(box, function, **arguments), stdin, within)
 
 
-def command(box: "Box", function: str, /, **arguments: Any) -> list[str]:
+def command(box: Box, function: str, /, **arguments: Any) -> list[str]:
     name, _, entry = function.partition(".")
     return [*script(box, box.launcher_python(), name), entry, json.dumps(arguments)]
 
 
 async def run(
-    box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
+    box: Box, what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
 ) -> bytes:
     """Run a program as `succeed` does, and return what it printed."""
     return (await succeed(box, what, argv, stdin, within)).stdout
 
 
 async def succeed(
-    box: "Box", what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
-) -> "ProcessResult":
+    box: Box, what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
+) -> ProcessResult:
     """Run a program. Raises AttemptFailed if it fails or is late: SandboxBroke or OSError if the
     machine is the cause."""
-    from alphadiana.sandboxes.box import Program
-
     try:
         with _for_our_own_work(box):
             async with asyncio.timeout(within):
@@ -92,7 +84,7 @@ async def succeed(
 
 
 @contextmanager
-def _for_our_own_work(box: "Box") -> Iterator[None]:
+def _for_our_own_work(box: Box) -> Iterator[None]:
     """Work in `/`, as the agent's folder may be gone, and allow output as long as a snapshot."""
     workdir, limits, printed = box.workdir, box.limits, box.printed
     longer = {"output_mb": limits.output_mb + 2 * limits.snapshot_mb}
