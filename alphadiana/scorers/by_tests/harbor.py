@@ -24,7 +24,6 @@ from alphadiana.scorers.by_tests.programs import Programs
 from alphadiana.scorers.by_tests.rewards import Report, verdict
 from alphadiana.scorers.by_tests.script import Script
 from alphadiana.scorers.by_tests.stage import Stage, packed_tests, script_of
-from alphadiana.scorers.by_tests.users import lacked_user
 
 CHANGES, SERVICES, IN_PLACE = "changes", "services", "verified_in_place"
 LACKED_USER = "lacked_a_user"
@@ -64,7 +63,7 @@ class HarborScorer(TestsScorer):
         box, context = stage.box, stage.box.context
         seen = [step.content for step in context.trajectory if step.role == "tool"]
         seen += [box.printed.decode(errors="replace"), context.metadata.get("stderr", "")]
-        if lack := lacked_user(stage, "\n".join(seen)):
+        if lack := stage.lacked_user("\n".join(seen)):
             context.metadata[LACKED_USER] = lack
             context.notes.add("it needed a second user, and its sandbox has only one")
         is_live = "is_live" in box.environment
@@ -136,7 +135,7 @@ class HarborScorer(TestsScorer):
 
         async def run() -> Report:
             report = await stage.verify(self.seconds(stage.task), beside_agent=beside_agent)
-            report.excuse = report.excuse or lacked_user(stage, report.output)
+            report.excuse = report.excuse or stage.lacked_user(report.output)
             report.output = report.output[-_KEPT_OUTPUT:]
             return report
 
@@ -155,10 +154,8 @@ class HarborScorer(TestsScorer):
     @asynccontextmanager
     async def _new_stage(self, task: Task) -> AsyncIterator[Stage]:
         stages: list[Stage] = []
-        environment = self.environment(task)
-        async with guest.own_box(
-            self.sandbox, environment, lambda box: stages.append(Stage(task, box))
-        ):
+        sandbox, environment = self.sandbox, self.environment(task)
+        async with guest.own_box(sandbox, environment, lambda box: stages.append(Stage(task, box))):
             yield stages[0]
 
     async def _verdict(self, task: Task, report: Report) -> Verdict:

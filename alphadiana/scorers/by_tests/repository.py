@@ -70,4 +70,4 @@ async def diff(box: Box) -> bytes:
 
 async def _run(box: Box, script: str, argument: str, stdin: bytes = b"") -> bytes:
     command = ["sh", "-c", _PREAMBLE + script, "sh", box.workdir, argument]
-    return await guest.run(box, "git", command, stdin)
+    return (await guest.run(box, "git", command, stdin)).stdout

@@ -13,9 +13,10 @@ from alphadiana.records import Task
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.tasks import packed, tree_digest, values_of
-from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, never_ran
+from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, find, never_ran
 from alphadiana.scorers.by_tests.rewards import Report
 from alphadiana.scorers.by_tests.script import Script
+from alphadiana.scorers.by_tests.signs import NO_SUCH_USER, USES_A_USER
 
 
 class Stage:
@@ -71,13 +72,26 @@ class Stage:
         )
         tests = await asyncio.to_thread(packed_tests, self.task)
         within = seconds + guest.SECONDS
-        outcome = await guest.succeed(self.box, "the verifier", command, tests, within)
+        outcome = await guest.run(self.box, "the verifier", command, tests, within)
         report = msgspec.json.decode(outcome.stdout, type=Report)
         if outcome.commands_killed:
             report.excuse = KILLED_AT_LIMIT
         else:
             report.excuse = await asyncio.to_thread(never_ran, report.output, self.script)
         return report
+
+    def lacked_user(self, output: str) -> str:
+        """Why a failure says nothing about the agent, judged by `output` and the task's files."""
+        if not self.box.has_one_user:
+            return ""
+        solution = Script.in_folder(task_folder(self.task) / "solution")
+        scripts = "\n".join([solution.commands, self.script.commands, self.script.python])
+        if line := find(NO_SUCH_USER, output) or find(USES_A_USER, scripts):
+            return (
+                f"the task needs a second user, and this sandbox has only one ({line}). "
+                "Use podman, or apptainer as a user with a range in /etc/subuid."
+            )
+        return ""
 
     async def _await_health(self, check: dict[str, Any]) -> None:
         patient_until, failures = time.monotonic() + check["start_period_sec"], 0

@@ -43,7 +43,7 @@ class SweBenchScorer(TestsScorer):
     async def try_tests(self, task: Task, seconds: float) -> str:
         specification = _specification(task)
         async with self._new_box(task) as box:
-            log = _text(await _run_script(box, specification, seconds))
+            log = (await _run_script(box, specification, seconds)).stdout.decode(errors="replace")
         statuses = (await asyncio.to_thread(_report, specification, "", log)).get("tests_status")
         if obstacle := never_ran(_test_output(log), self.script(task)):
             return obstacle
@@ -98,11 +98,7 @@ def _specification(task: Task) -> Any:
 
 async def _run_script(box: Box, specification: Any, seconds: float) -> ProcessResult:
     command, script = ["sh", "-c", _RUN_SCRIPT, box.workdir], specification.eval_script.encode()
-    return await guest.succeed(box, "the test script", command, script, seconds)
-
-
-def _text(outcome: ProcessResult) -> str:
-    return outcome.stdout.decode(errors="replace")
+    return await guest.run(box, "the test script", command, script, seconds)
 
 
 def _test_output(log: str) -> str:
@@ -125,7 +121,7 @@ def _report(specification: Any, patch: str, log: str) -> dict[str, Any]:
 def _judge(specification: Any, patch: str, outcome: ProcessResult, script: Script) -> Verdict:
     from swebench.harness.constants import END_TEST_OUTPUT, START_TEST_OUTPUT
 
-    report = _report(specification, patch, log := _text(outcome))
+    report = _report(specification, patch, log := outcome.stdout.decode(errors="replace"))
     excuse = KILLED_AT_LIMIT if outcome.commands_killed else never_ran(_test_output(log), script)
     correct, words = report["resolved"], ["no test reported a result"]
     if not (START_TEST_OUTPUT in log and END_TEST_OUTPUT in log):

@@ -10,8 +10,8 @@ import json
 import os
 import shutil
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ async def call(
     box: Box, function: str, stdin: bytes = b"", /, *, within: float = SECONDS, **arguments: Any
 ) -> bytes:
     """Run `script.function`, and return what it printed."""
-    return await run(box, function, command(box, function, **arguments), stdin, within)
+    return (await run(box, function, command(box, function, **arguments), stdin, within)).stdout
 
 
 def command(box: Box, function: str, /, **arguments: Any) -> list[str]:
@@ -54,22 +54,20 @@ def command(box: Box, function: str, /, **arguments: Any) -> list[str]:
 
 async def run(
     box: Box, what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
-) -> bytes:
-    """Run a program as `succeed` does, and return what it printed."""
-    return (await succeed(box, what, argv, stdin, within)).stdout
-
-
-async def succeed(
-    box: Box, what: str, argv: list[str], stdin: bytes = b"", within: float = SECONDS
 ) -> ProcessResult:
     """Run a program. Raises AttemptFailed if it fails or is late: SandboxBroke or OSError if the
     machine is the cause."""
+    # Work in `/`, as the agent's folder may be gone, and allow output as long as a snapshot.
+    workdir, limits, printed = box.workdir, box.limits, box.printed
+    longer = {"output_mb": limits.output_mb + 2 * limits.snapshot_mb}
+    box.workdir, box.limits = "/", limits.model_copy(update=longer)
     try:
-        with _for_our_own_work(box):
-            async with asyncio.timeout(within):
-                outcome = await box.run(Program(argv, stdin=stdin))
+        async with asyncio.timeout(within):
+            outcome = await box.run(Program(argv, stdin=stdin))
     except TimeoutError:
         raise AttemptFailed(f"{what} did not end within {within:g} s") from None
+    finally:
+        box.workdir, box.limits, box.printed = workdir, limits, printed
     if not outcome.status:
         return outcome
     if outcome.exceeded:
@@ -81,15 +79,3 @@ async def succeed(
         if os.strerror(number) in said:
             raise OSError(number, os.strerror(number), str(box.root))
     raise AttemptFailed(said or f"{what} ended with status {outcome.status}")
-
-
-@contextmanager
-def _for_our_own_work(box: Box) -> Iterator[None]:
-    """Work in `/`, as the agent's folder may be gone, and allow output as long as a snapshot."""
-    workdir, limits, printed = box.workdir, box.limits, box.printed
-    longer = {"output_mb": limits.output_mb + 2 * limits.snapshot_mb}
-    box.workdir, box.limits = "/", limits.model_copy(update=longer)
-    try:
-        yield
-    finally:
-        box.workdir, box.limits, box.printed = workdir, limits, printed

@@ -108,7 +108,7 @@ def restore() -> None:
             if not (member.isdir() and is_folder(path)):
                 remove(path)
         # Whatever it holds, it reaches no further than the agent did.
-        extract(archive, "/", members)
+        archive.extractall("/", members, numeric_owner=True)
     for member in members:
         restore_attributes(member)
     if preloaded_libraries() - preloaded:  # they would be loaded into these scripts too
@@ -140,15 +140,7 @@ def make(folders: list[str]) -> None:
 
 def unpack(folder: str) -> None:
     with tarfile.open(fileobj=sys.stdin.buffer, mode="r:") as archive:
-        extract(archive, folder)
-
-
-def extract(
-    archive: tarfile.TarFile, folder: str, members: list[tarfile.TarInfo] | None = None
-) -> None:
-    # As it is. The `filter` argument would say the same, but only from Python 3.11.4.
-    archive.extraction_filter = lambda member, path: member
-    archive.extractall(folder, members, numeric_owner=True)
+        archive.extractall(folder, numeric_owner=True)
 
 
 def is_folder(path: Path) -> bool:
@@ -165,4 +157,6 @@ def remove(path: Path) -> None:
 if __name__ == "__main__":
     # Looking up a user's name would load the image's libraries into this machine's Python.
     vars(tarfile).update(pwd=None, grp=None)
+    # Extract files as they are. The `filter` argument would say so, but only from Python 3.11.4.
+    tarfile.TarFile.extraction_filter = staticmethod(lambda member, path: member)
     globals()[sys.argv[1]](**json.loads(sys.argv[2]))
