@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -138,8 +138,7 @@ class Apptainer(ContainerSandbox):
             unpacks = not os.access("/dev/fuse", os.R_OK | os.W_OK)
         if not unpacks or Path(image.handle).is_dir():
             return image
-        unpacked = Source(f"{image.digest} unpacked")
-        return self.shelf.fetch(unpacked, lambda _, at: self._unpack(image, at), self.has_image)
+        return self.shelved(Source(f"{image.digest} unpacked"), partial(self._unpack, image))
 
     def make_image(self, source: Source, place: Path) -> Image:
         if source.path and source.path.is_dir():
@@ -178,15 +177,11 @@ class Apptainer(ContainerSandbox):
         remove_tree(folder)
         start = self._parts(image.handle, "FS")[0][1]
         program = shutil.which("unsquashfs", path=self.environment["PATH"])
-        command = [program or self._find("unsquashfs", "squashfs-tools"), "-no-xattrs"]
+        program = program or str(conda_env("unsquashfs", ["squashfs-tools"]) / "bin/unsquashfs")
         # Device files are what it cannot make, and Apptainer brings its own.
-        command += ["-no-exit-code", "-offset", start, "-dest", str(folder), image.handle]
-        output_of(command, self.environment)
+        options = ["-no-xattrs", "-no-exit-code", "-offset", start, "-dest", str(folder)]
+        output_of([program, *options, image.handle], self.environment)
         return replace(image, handle=str(folder))
 
     def _run(self, *arguments: str | Path) -> str:
         return output_of([self.program, "--quiet", *arguments], self.environment)
-
-    @staticmethod
-    def _find(program: str, package: str) -> str:
-        return shutil.which(program) or str(conda_env(program, [package]) / "bin" / program)

@@ -2,24 +2,26 @@
 
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from msgspec import convert
 from pydantic import Field, field_validator
 
 from alphadiana.context import AttemptContext
 from alphadiana.errors import ConfigError, SetupError
-from alphadiana.records import Task
+from alphadiana.records import Task, digest
 from alphadiana.sandboxes.base import Sandbox, SandboxConfig
 from alphadiana.sandboxes.box import Box
 from alphadiana.sandboxes.bubblewrap import Bubblewrap, BubblewrapBox
 from alphadiana.sandboxes.containers.box import ContainerBox, Cores
-from alphadiana.sandboxes.containers.images import Image, Shelf, Source, is_path
+from alphadiana.sandboxes.containers.images import Image, Source, is_path
 from alphadiana.sandboxes.trial import try_out
 from alphadiana.util.conda import conda_env
+from alphadiana.util.files import install_lock, read_json, write_json
 from alphadiana.util.paths import cache_dir
 
 _FETCHES_AT_ONCE = 3
@@ -71,28 +73,35 @@ class ContainerSandbox(Sandbox):
         raise NotImplementedError
 
     @cached_property
-    def shelf(self) -> Shelf:
-        return Shelf(self.name)
+    def shelf(self) -> Path:
+        """The folder of this engine's images, with records that let every job start them."""
+        return cache_dir() / "images" / self.name
 
     @cached_property
     def cores(self) -> Cores:
         return Cores()
 
     def fetch(self, source: Source) -> Image:
-        def make(source: Source, place: Path) -> Image:
+        def make(place: Path) -> Image:
             print(f"Preparing the image {source.name} for {self.name}", file=sys.stderr)
             return self.make_image(source, place)
 
-        return self.shelf.fetch(source, make, self.has_image)
+        return self.shelved(source, make)
+
+    def shelved(self, source: Source, make: Callable[[Path], Image]) -> Image:
+        """The cached image, or a new one from `make`, which gets a path for its files."""
+        place = self.shelf / source.stamp()[:32]
+        record = place.with_suffix(".json")
+        with install_lock(place):
+            if record.exists() and self.has_image(image := convert(read_json(record), Image)):
+                return image
+            write_json(record, image := make(place), durable=True)
+        return image
 
     def prepare(self, tasks: list[Task]) -> dict[str, Any]:
         sources = self._sources(tasks)
         with ThreadPoolExecutor(_FETCHES_AT_ONCE) as pool:
-            try:
-                images = dict(pool.map(self._ready, sources.items()))
-            finally:
-                pool.shutdown(cancel_futures=True)
-        prepared = {name: image.digest for name, image in images.items()}
+            prepared = dict(pool.map(self._ready, sources, sources.values()))
         if self.needs_private_network(task for task in tasks if not self.image_name(task)):
             try_out(self, {"network": True})
         if in_images := [task for task in tasks if self.image_name(task)]:
@@ -104,13 +113,13 @@ class ContainerSandbox(Sandbox):
     def new_box(self, context: AttemptContext) -> Box:
         if not (name := (context.environment or {}).get("image") or self.config.image):
             return BubblewrapBox(self, context)
-        return self.box_class(self, context, self.shelf.assigned(self._key(name)))
+        return self.box_class(self, context, convert(read_json(self._assignment(name)), Image))
 
     def image_name(self, task: Task) -> str:
         return (task.environment or {}).get("image") or self.config.image
 
-    def _key(self, name: str) -> Any:
-        return name, self.config.model_dump()
+    def _assignment(self, name: str) -> Path:
+        return self.shelf / "assigned" / f"{digest((name, self.config.model_dump()))[:32]}.json"
 
     def _sources(self, tasks: Iterable[Task]) -> dict[str, Source]:
         sources: dict[str, Source] = {}
@@ -133,8 +142,7 @@ class ContainerSandbox(Sandbox):
             Bubblewrap().check()
         return sources
 
-    def _ready(self, wanted: tuple[str, Source]) -> tuple[str, Image]:
-        name, source = wanted
+    def _ready(self, name: str, source: Source) -> tuple[str, str]:
         try:
             image = self.fetch(source)
         except SetupError as error:
@@ -147,5 +155,5 @@ class ContainerSandbox(Sandbox):
                 f"the image {name} runs as the user {image.user!r}, and only root is supported. "
                 "Leave its tasks out."
             )
-        self.shelf.assign(self._key(name), image)
-        return name, image
+        write_json(self._assignment(name), image)
+        return name, image.digest

@@ -1,18 +1,17 @@
-"""Where an image comes from, and the record of it that lets every job start it at once."""
+"""Where an image comes from, and what a job needs to know to start it."""
 
 import re
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from alphadiana.errors import ConfigError, SetupError
 from alphadiana.records import Task, digest
-from alphadiana.util.files import install_lock, read_json, write_json
-from alphadiana.util.paths import cache_dir
 
 _USED = re.compile(r"(?m)(?:^ *FROM +(?:--\S+ +)*|--from=(?!\d+\b))(\S+)", re.IGNORECASE)
 _STAGE = re.compile(r"(?m)^ *FROM .* AS +(\S+)", re.IGNORECASE)
@@ -29,14 +28,10 @@ class Image(Struct, frozen=True):
     @classmethod
     def described(cls, handle: str, digest: str, config: Mapping[str, Any]) -> "Image":
         """Describe an image from its OCI configuration."""
-        return cls(
-            handle,
-            digest,
-            {name: value for name, _, value in (v.partition("=") for v in config.get("Env") or ())},
-            config.get("WorkingDir") or "",
-            config.get("User") or "",
-            config.get("Entrypoint") or [],
-        )
+        settings = (setting.partition("=") for setting in config.get("Env") or ())
+        variables = {name: value for name, _, value in settings}
+        workdir, user = config.get("WorkingDir") or "", config.get("User") or ""
+        return cls(handle, digest, variables, workdir, user, config.get("Entrypoint") or [])
 
 
 @dataclass(frozen=True)
@@ -95,52 +90,14 @@ def stand_in(name: str, stand_ins: Mapping[str, str]) -> str:
     return ""
 
 
-class Shelf:
-    """One engine's images in the cache folder."""
-
-    def __init__(self, engine: str) -> None:
-        self.folder = cache_dir() / "images" / engine
-
-    def fetch(
-        self,
-        source: Source,
-        make: Callable[[Source, Path], Image],
-        is_there: Callable[[Image], bool],
-    ) -> Image:
-        """The cached image, or a new one from `make`, which gets a path for its files."""
-        place = self.folder / source.stamp()[:32]
-        record = place.with_suffix(".json")
-        with install_lock(place):
-            if record.exists() and is_there(image := convert(read_json(record), Image)):
-                return image
-            write_json(record, image := make(source, place), durable=True)
-        return image
-
-    def assign(self, key: Any, image: Image) -> None:
-        write_json(self._assignment(key), image)
-
-    def assigned(self, key: Any) -> Image:
-        return convert(read_json(self._assignment(key)), Image)
-
-    def _assignment(self, key: Any) -> Path:
-        return self.folder / "assigned" / f"{digest(key)[:32]}.json"
-
-
 def output_of(
-    command: Sequence[str | Path], environment: Mapping[str, str], seconds: float | None = None
+    command: Sequence[str | Path], env: Mapping[str, str], seconds: float | None = None
 ) -> str:
     """Run an engine and return its output, or raise SetupError with the end of it."""
     name = Path(command[0]).name
     try:
         done = subprocess.run(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=seconds,
-            check=False,
+            command, env=env, stdin=DEVNULL, capture_output=True, errors="replace", timeout=seconds
         )
     except subprocess.TimeoutExpired:
         raise SetupError(f"{name} did not finish within {seconds:g} s") from None

@@ -41,6 +41,7 @@ class OciSandbox(ContainerSandbox):
     box_class = OciBox
     private_network = "bridge"
     store_field = "{{.DockerRootDir}}"
+    build_options: tuple[str, ...] = ()
 
     @cached_property
     def program(self) -> list[str]:
@@ -56,9 +57,6 @@ class OciSandbox(ContainerSandbox):
         return [*super().scratch_folders(), Path(store.strip())]
 
     def run_options(self, box: OciBox) -> list[str]:
-        return []
-
-    def build_options(self) -> list[str]:
         return []
 
     def pull(self, name: str) -> str:
@@ -96,7 +94,7 @@ class OciSandbox(ContainerSandbox):
 
     def _build(self, source: Source, tag: str) -> None:
         assert source.context
-        words = [*own_ulimits(), *self.build_options()]
+        words = [*own_ulimits(), *self.build_options]
         for name, base in source.bases:
             words += ["--build-context", f"{name}=docker-image://{self.fetch(base).handle}"]
         self.engine("build", "--tag", tag, *words, source.context, seconds=source.seconds)

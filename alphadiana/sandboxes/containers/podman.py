@@ -20,6 +20,7 @@ class Podman(OciSandbox):
     name = "podman"
     store_field = "{{.Store.GraphRoot}}"
     packages: ClassVar = ["podman=5"]
+    build_options = ("--format", "docker", "--network", "host")  # that format knows SHELL
 
     def check(self) -> None:
         self.require_installed()
@@ -39,7 +40,7 @@ class Podman(OciSandbox):
     def program(self) -> list[str]:
         if not self._prefix:
             return [self.name]
-        store = ["--root", str(self.shelf.folder / "store"), "--runroot", str(self._runtime)]
+        store = ["--root", str(self.shelf / "store"), "--runroot", str(self._runtime)]
         # Without a range in /etc/subuid, every file of an image must belong to its root.
         store += ["--storage-driver", "overlay", "--storage-opt", "overlay.ignore_chown_errors=1"]
         return [str(self._prefix / "bin" / "podman"), *store]
@@ -48,7 +49,7 @@ class Podman(OciSandbox):
     def environment(self) -> dict[str, str]:
         own = {"PODMAN_IGNORE_CGROUPSV1_WARNING": "1"}
         if prefix := self._prefix:
-            home = self.shelf.folder / "home"
+            home = self.shelf / "home"
             settings = self._write_settings(prefix, home / ".config" / "containers")
             own |= {
                 "HOME": str(home),  # the one place where it looks for a user's policy.json
@@ -62,9 +63,6 @@ class Podman(OciSandbox):
     def run_options(self, box: OciBox) -> list[str]:
         return ["--no-hosts", "--http-proxy=false", "--image-volume", "ignore"]
 
-    def build_options(self) -> list[str]:
-        return ["--format", "docker", "--network", "host"]  # that format knows SHELL
-
     def pull(self, name: str) -> str:
         # As Docker does: a short name is on its hub, and a registry on this machine needs no TLS.
         plain = ["--tls-verify=false"] if _LOOPBACK.match(name) else []
@@ -77,7 +75,7 @@ class Podman(OciSandbox):
     @cached_property
     def _runtime(self) -> Path:
         """Podman's state folder, which must be fixed for one store, and gone after a restart."""
-        folder = Path(f"/dev/shm/alphadiana-{os.getuid()}-{digest(str(self.shelf.folder))[:8]}")
+        folder = Path(f"/dev/shm/alphadiana-{os.getuid()}-{digest(str(self.shelf))[:8]}")
         folder.mkdir(0o700, exist_ok=True)
         if folder.lstat().st_uid != os.getuid():
             raise SetupError(f"{folder} belongs to another user")
