@@ -1,7 +1,6 @@
 """Where an agent's programs run. A Sandbox serves a whole job, and opens a Box per attempt."""
 
 import asyncio
-import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -73,9 +72,6 @@ class Sandbox(Component):
     def scratch_folders(self) -> list[Path]:
         """Where the files of its attempts lie, on disks that may fill up."""
         return [Path(tempfile.gettempdir())]
-
-    def passed_variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in self.config.pass_variables if name in os.environ}
 
     def needs_private_network(self, tasks: Iterable[Task]) -> bool:
         return not self.config.host_network and any(

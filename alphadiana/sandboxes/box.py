@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import shutil
 import signal
 import socket
@@ -18,7 +19,7 @@ import psutil
 from alphadiana.context import AttemptContext
 from alphadiana.errors import AttemptFailed
 from alphadiana.sandboxes.base import Sandbox
-from alphadiana.sandboxes.link import Link, Output, error_output
+from alphadiana.sandboxes.link import Link, Output
 from alphadiana.sandboxes.mounts import Mount, covered
 from alphadiana.sandboxes.network import PrivateNetwork
 from alphadiana.sandboxes.python import portable_python
@@ -31,6 +32,7 @@ GATEWAY_PORT = 47813  # where the sandbox has a network of its own; one that no 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 _COMMAND_KILLED = "a command was killed at the sandbox's memory_mb limit"
 _FILE_TOO_LARGE = 128 + signal.SIGXFSZ
+_KEPT_ERROR_BYTES = 1 << 16
 
 
 @dataclass
@@ -76,9 +78,11 @@ class Box(ABC):
             Mount(self.home, "/home/agent", writable=True),
             Mount(self.workspace, self.workdir, writable=True),
         ]
+        self.memory_folders: list[Path] = []  # those whose files lie in memory
         # Gets the socket behind `port`, before the first program starts.
         self.serve: Callable[[socket.socket], Awaitable[None]] | None = None
-        self.variables = sandbox.passed_variables()  # for every program
+        passed = (name for name in sandbox.config.pass_variables if name in os.environ)
+        self.variables = {name: os.environ[name] for name in passed}  # for every program
         # Work in the live sandbox, off the attempt's clock: before the first program, and after
         # the last one of an attempt that will count.
         self.after_start: list[Callable[[], Awaitable[None]]] = []
@@ -155,11 +159,6 @@ class Box(ABC):
         return [mount.source for mount in self.mounts if mount.source and mount.writable]
 
     @property
-    def memory_folders(self) -> list[Path]:
-        """The sandbox's folders whose files lie in memory."""
-        return []
-
-    @property
     def port(self) -> int:
         """Where programs find the gateway, on 127.0.0.1."""
         return int(self._host_listener.getsockname()[1]) if self.shares_network else GATEWAY_PORT
@@ -224,7 +223,7 @@ class Box(ABC):
         """Returns the program's status and the end of its standard error."""
         stdout = Output(self.limits.output_mb << 20, lambda: self.stop("output_mb"))
         try:
-            with closing(stdout), closing(error_output()) as stderr:
+            with closing(stdout), closing(Output(_KEPT_ERROR_BYTES)) as stderr:
                 status = await self._link.run(description, stdin, stdout, stderr)
         finally:
             self.printed = bytes(stdout.data)

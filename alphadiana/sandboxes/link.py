@@ -6,11 +6,11 @@ import marshal
 import os
 import signal
 import socket
-import subprocess
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 
@@ -19,7 +19,6 @@ from alphadiana.errors import SandboxBroke
 _MAX_SOCKET_PATH = 100
 _SECONDS_TO_END = 10
 _DESCRIPTORS_TO_SPAWN = 12
-_KEPT_ERROR_BYTES = 1 << 16
 
 
 class Output:
@@ -48,24 +47,15 @@ class Output:
         os.close(self.sink)
 
 
-def error_output() -> Output:
-    return Output(_KEPT_ERROR_BYTES)
-
-
 async def spawn(
-    command: list[str], output: int, environment: dict[str, str] | None = None
+    command: list[str], output: int, env: dict[str, str] | None = None
 ) -> asyncio.subprocess.Process:
     """Start a process in a session of its own, with a pipe for its input."""
     with ExitStack() as spare:  # uvloop leaks descriptors if it runs out of them half way
         for _ in range(_DESCRIPTORS_TO_SPAWN):
             spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
     return await asyncio.create_subprocess_exec(
-        *command,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=output,
-        stderr=output,
-        start_new_session=True,
+        *command, env=env, stdin=PIPE, stdout=output, stderr=output, start_new_session=True
     )
 
 

@@ -41,8 +41,7 @@ def resolver_settings() -> str:
 class PrivateNetwork:
     """Runs slirp4netns, which needs no root and ends when its input closes."""
 
-    def __init__(self) -> None:
-        self._process: asyncio.subprocess.Process | None = None
+    _process: asyncio.subprocess.Process | None = None
 
     async def connect(self, pid: int) -> None:
         """Link the network namespace of that process."""

@@ -5,7 +5,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -16,23 +15,18 @@ _LEAST_FILE_BYTES = 4096  # so that empty files are not free
 _MAPPING = re.compile(rb"(?ms)^\S+ \S{4} \S+ (\w+):(\w+) (\d+) .*?^Pss: +(\d+)")
 
 
-@dataclass
 class NamelessFiles:
     """Files that exist only because a process holds them open."""
 
-    on_disk: Sizes = field(default_factory=dict)
-    in_memory: Sizes = field(default_factory=dict)
-    holders: dict[FileId, set[int]] = field(default_factory=lambda: defaultdict(set))
-
-    @classmethod
-    def of(cls, processes: Iterable[psutil.Process]) -> "NamelessFiles":
-        files = cls()
+    def __init__(self, processes: Iterable[psutil.Process]) -> None:
+        self.on_disk: Sizes = {}
+        self.in_memory: Sizes = {}
+        self.holders: dict[FileId, set[int]] = defaultdict(set)
         for process in processes:
             with suppress(OSError), os.scandir(f"/proc/{process.pid}/fd") as descriptors:
                 for descriptor in descriptors:
                     with suppress(OSError):
-                        files._add(process.pid, descriptor.path)
-        return files
+                        self._add(process.pid, descriptor.path)
 
     def _add(self, pid: int, descriptor: str) -> None:
         if (name := os.readlink(descriptor)).endswith(" (deleted)"):  # noqa: PTH115

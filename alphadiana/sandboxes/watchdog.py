@@ -79,7 +79,7 @@ def _inspect(boxes: dict[Box, int]) -> tuple[dict[Box, BoxUsage], float]:
         is_stopped = bool(tree) and all(p.info["status"] == psutil.STATUS_STOPPED for p in tree)
         for process in tree:
             tree += children.pop(process.pid, [])
-        nameless = NamelessFiles.of(tree)
+        nameless = NamelessFiles(tree)
         on_disk = nameless.on_disk | files_in(box.written_folders)
         in_memory = nameless.in_memory | files_in(box.memory_folders)
         too_greedy = greediest(tree, in_memory, nameless.holders, box.limits.memory_mb << 20)

@@ -67,16 +67,11 @@ class ContainerBox(Box):
             self.mounts = [mount for mount in self.mounts if not mount.writable]
         self._nothing = self.new_folder("nothing")
         self._top_layer: list[Path] = []
-        self._shared_memory: list[Path] = []
         self._cores: list[int] = []
         self._arrived = 0
         self.after_start += [self._apply_limits, self._arrive]
         if self._is_tasks_own and context.memory:
             self.before_end.append(self._bring_notes_out)
-
-    @property
-    def memory_folders(self) -> list[Path]:
-        return self._shared_memory
 
     @property
     def written_folders(self) -> list[Path]:
@@ -102,7 +97,7 @@ class ContainerBox(Box):
         return words
 
     async def finish(self, *, cut_short: bool) -> None:
-        self._shared_memory = []  # it outlives its writers, and our own programs would die of it
+        self.memory_folders = []  # it outlives its writers, and our own programs would die of it
         await super().finish(cut_short=cut_short)
 
     async def close(self) -> None:
@@ -125,7 +120,7 @@ class ContainerBox(Box):
 
     async def _apply_limits(self) -> None:
         pid = self._link.pid
-        self._shared_memory = [Path(f"/proc/{pid}/root/dev/shm")]
+        self.memory_folders = [Path(f"/proc/{pid}/root/dev/shm")]
         table = Path(f"/proc/{pid}/mountinfo").read_text(errors="replace")
         self._top_layer = self._top_layer or list(map(Path, _TOP_LAYER.findall(table)))
         if cpus := self.environment.get("cpus"):
