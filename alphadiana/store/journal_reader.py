@@ -58,10 +58,8 @@ class JournalReader:
                 if event.calls > attempt.calls:
                     attempt.unknown_calls += event.calls - attempt.calls
                     attempt.calls = event.calls
-        if orphans:
-            self.damage.append(
-                f"attempts/{writer}.jsonl lacks the start of {len(orphans)} attempts"
-            )
+        if lost := len(orphans):
+            self.damage.append(f"attempts/{writer}.jsonl lacks the start of {lost} attempts")
         self._drop_ends_without_transcript(writer, attempts, is_alive)
         return attempts
 

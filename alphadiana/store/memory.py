@@ -60,10 +60,9 @@ def snapshot_digest(snapshot: bytes) -> str:
     contents = {}
     with tarfile.open(fileobj=io.BytesIO(snapshot)) as archive:
         for entry in archive:
-            file = archive.extractfile(entry) if entry.isfile() else None
-            contents[entry.name] = (
-                hashlib.sha256(file.read()).hexdigest() if file else entry.linkname
-            )
+            contents[entry.name] = entry.linkname
+            if entry.isfile() and (file := archive.extractfile(entry)):
+                contents[entry.name] = hashlib.sha256(file.read()).hexdigest()
     return digest(contents)
 
 

@@ -65,9 +65,7 @@ class RunFolder:
     def tasks(self) -> dict[str, Task]:
         """The tasks in order. Attachments come without their data: see `public_task`."""
         try:
-            return {
-                task.task_id: task for task in _TASKS.decode_lines(self.tasks_file.read_bytes())
-            }
+            return {t.task_id: t for t in _TASKS.decode_lines(self.tasks_file.read_bytes())}
         except (OSError, msgspec.DecodeError) as error:
             raise StoreError(f"cannot read {self.tasks_file}: {error}") from error
 
@@ -89,12 +87,10 @@ class RunFolder:
                 blobs[attachment.sha256] = pack.write_blob(attachment.data)
             return replace(attachment, data=b"", blob=blobs[attachment.sha256])
 
-        self.tasks = {
-            t.task_id: replace(t, attachments=tuple(map(stored, t.attachments)))
-            if t.attachments
-            else t
-            for t in tasks
-        }
+        def without_data(task: Task) -> Task:
+            return replace(task, attachments=tuple(map(stored, task.attachments)))
+
+        self.tasks = {t.task_id: without_data(t) if t.attachments else t for t in tasks}
         pack.close()
         with replacing(self.tasks_file, durable=True) as lines:
             lines.write(msgspec.json.Encoder().encode_lines(self.tasks.values()))

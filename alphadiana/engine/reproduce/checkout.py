@@ -36,9 +36,8 @@ def python_for(manifest: Manifest) -> Path:
         _run_in(checkout, "git", "fetch", "--quiet", origin, commit)
         _run_in(checkout, "git", "checkout", "--quiet", "--force", commit)
     print(f"Using commit {commit}, in {checkout}", file=sys.stderr)
-    _run_in(
-        checkout, "env", f"PYTHON={sys.executable}", "scripts/setup", _extras(checkout, packages)
-    )
+    extras = _extras(checkout, packages)
+    _run_in(checkout, "env", f"PYTHON={sys.executable}", "scripts/setup", extras)
     return checkout / ".venv" / "bin" / "python"
 
 
