@@ -18,8 +18,6 @@ _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 
 class NumericConfig(RuleConfig):
-    """The settings of `numeric`, which add a tolerance."""
-
     tolerance: NonNegativeFloat = Field(
         0,
         description="The error allowed, as a share of the reference (absolute if that is 0). "

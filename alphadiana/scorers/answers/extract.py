@@ -174,9 +174,8 @@ def _in_context(
             named = [_name(message, mark) + value for value in _read(mark, reader)] + named
     if mark.boxed and (rival := _OR_BEFORE.search(_before(message, mark))):
         # "2x = 10, or x = \\boxed{5}" goes on with the working.
-        named = [
-            v for v in reader.beside(rival[1]) if not re.search(r"\S\S ?=", v.replace(" ", ""))
-        ] + named
+        rivals = reader.beside(rival[1])
+        named = [v for v in rivals if not re.search(r"\S\S ?=", v.replace(" ", ""))] + named
     return Answer(tuple(named if len(named) > len(values) else values), source)
 
 
@@ -185,9 +184,8 @@ def _second_thoughts(after: str, reader: Reader) -> Answer | None:
     doubt, rejection = wording.DOUBTS.search(after), wording.REJECTS.search(after)
     if rejection and not doubt and re.search(r"\d|\b[A-H]\b", after[: rejection.start()]):
         rejection = None
-    withdrawn = (
-        rejection or wording.RETRACTS.search(after) or wording.GIVES_UP.search(after, 0, _NEAR)
-    )
+    retraction = rejection or wording.RETRACTS.search(after)
+    withdrawn = retraction or wording.GIVES_UP.search(after, 0, _NEAR)
     turn = withdrawn or doubt
     if not turn or wording.REAFFIRMS.search(after, turn.end()):
         return None
@@ -220,9 +218,8 @@ def _offered_together(message: str, first: Mark, second: Mark) -> bool:
     lead = parts[-1]
     if len(parts) <= 2 and (hedges := list(wording.HEDGES.finditer(lead))):
         in_statement = not first.boxed and len(parts) == 1 and second.boxed
-        concluded = re.search(
-            r"(?i)\b(?:so|thus|therefore|hence|final)\b", lead[hedges[-1].end() :]
-        )
+        after_hedge = lead[hedges[-1].end() :]
+        concluded = re.search(r"(?i)\b(?:so|thus|therefore|hence|final)\b", after_hedge)
         if not (in_statement or concluded):
             return True
     if not (first.boxed or second.boxed):  # the same label again, with nothing between

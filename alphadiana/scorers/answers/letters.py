@@ -51,8 +51,6 @@ def reference_letter(reference: str) -> str | None:
 
 
 class Letters(Reader):
-    """Reads answers that name an option by its letter."""
-
     def boxed(self, text: str) -> list[str]:
         return self.stated(text[:1000])
 
@@ -118,13 +116,11 @@ def _names_other_options(text: str, letter: re.Match[str]) -> bool:
     """Tell whether the letters that follow are the option's text, as in "D) Both A and B"."""
     rest = text[letter.end() :].lstrip(".:")
     is_label = letter[0].endswith(")") or rest != text[letter.end() :]
-    return is_label and bool(
-        re.fullmatch(r" (?:[Bb]oth |Either )?(?:\(?[A-Z]\)?,? )+(?:and|or) \(?[A-Z]\)?\.?", rest)
-    )
+    options = r" (?:[Bb]oth |Either )?(?:\(?[A-Z]\)?,? )+(?:and|or) \(?[A-Z]\)?\.?"
+    return is_label and bool(re.fullmatch(options, rest))
 
 
 def _undecorated(text: str) -> str:
     text = unwrap(unicodedata.normalize("NFKC", text))
-    return " ".join(
-        re.sub(r"""\\[()\[\]]|[*_$`"“”{}]|(?<!\w)'|'(?!\w)""", "", text).split()
-    ).replace(" .", ".")
+    text = re.sub(r"""\\[()\[\]]|[*_$`"“”{}]|(?<!\w)'|'(?!\w)""", "", text)
+    return " ".join(text.split()).replace(" .", ".")
