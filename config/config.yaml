@@ -7,7 +7,7 @@ agent:
     temperature: 0
     seed: 0
     max_tokens: 2048
-    # A model this small keeps to the answer's form only after seeing it.
+    # A model this small writes its answer in \boxed{} only after seeing examples.
     few_shot:
       - user: A jar holds 9 buttons. Lee adds 4 more. How many buttons are in the jar?
         assistant: '9 + 4 = 13. The answer is \boxed{13}.'

@@ -1,4 +1,5 @@
-# The protocol fixture. It needs no model, and its tokens are declared units.
+# A self-test of how attempts, grades and costs are counted (see docs/protocol.md). Its scripted
+# agent calls no model, so the token counts are made up.
 # `snakemake --cores 2 fixture` runs it and checks the numbers.
 run_id: fixture
 agent: {name: "alphadiana.fixture.parts:Actor"}

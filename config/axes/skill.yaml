@@ -1,5 +1,6 @@
-# The Skill axis: each harness without and with a skill that it may read.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Does a skill (a folder of advice that the agent may read) help? Each harness runs without and with
+# one. See docs/axes.md.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: skill-axis
 agent:
   config: {temperature: 0.6, seed: 0, timeout: 1200}

@@ -1,5 +1,6 @@
-# The Tool axis: each harness as it is, and with neither tools nor words about them.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Do tools help? Each harness runs as it is (`full`), and with its tools and the parts of its system
+# prompt that describe them removed (`minimal`). See docs/axes.md.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: tool-axis
 agent:
   config: {temperature: 0.6, seed: 0, timeout: 1200}

@@ -1,5 +1,5 @@
 # The first 100 test problems of GSM8K.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 agent: {name: direct_llm}
 benchmark:
   name: gsm8k

@@ -1,5 +1,5 @@
-# Any Hugging Face dataset, by its id and columns. This one is MMLU-Pro.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Run any Hugging Face dataset by naming its id and columns. This example is MMLU-Pro.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 agent: {name: direct_llm}
 benchmark:
   name: huggingface

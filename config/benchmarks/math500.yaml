@@ -1,5 +1,5 @@
 # MATH-500.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 agent: {name: direct_llm}
 benchmark:
   name: math500

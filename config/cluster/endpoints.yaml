@@ -1,5 +1,6 @@
-# Servers that are already running share the load. Each attempt goes to the least busy one, and
-# moves if that one goes down. The key comes from OPENAI_API_KEY, unless OPENAI_BASE_URL is set.
+# Share the load among servers that are already running. Each attempt goes to the least busy server,
+# and moves if that server goes down. The servers are sent OPENAI_API_KEY, unless OPENAI_BASE_URL is
+# set: the key is then sent only to that address.
 run_id: aime-qwen-endpoints
 agent:
   name: direct_llm
@@ -12,4 +13,4 @@ agent:
 benchmark: {name: aime, config: {year: 2026}}
 num_samples: 32
 task_retries: 1
-max_concurrent: 96  # over all three
+max_concurrent: 96  # attempts at once, over all three servers

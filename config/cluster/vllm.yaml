@@ -1,6 +1,6 @@
-# A 27B model under vLLM, on two A100s a job and eight jobs:
+# Eight SLURM jobs, each serving a 27B model with vLLM on two A100s. Run it with:
 #   alphadiana run config/cluster/vllm.yaml --profile slurm
-# First, on the login node: hf download Qwen/Qwen3.5-27B
+# First download the weights on the login node: hf download Qwen/Qwen3.5-27B
 run_id: aime-qwen-vllm
 agent:
   name: direct_llm
@@ -9,7 +9,7 @@ benchmark: {name: aime, config: {year: 2026}}
 num_samples: 32
 task_retries: 1
 shards: 8
-max_concurrent: 128  # 16 a job
+max_concurrent: 128  # attempts at once over all jobs, so 16 in each
 serve:
   # As in sglang.yaml, the model's own sampling defaults are off, logprobs are taken before the
   # temperature, and cached tokens are reported.

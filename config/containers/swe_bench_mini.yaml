@@ -1,6 +1,8 @@
-# First: pip install '.[swebench]' and alphadiana install opencode apptainer
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
-# To see which tasks work on this machine: -o agent.name=oracle -o run_id=swe-mini-oracle
+# OpenCode on 50 tasks of SWE-bench Verified.
+# First run `pip install '.[swebench]'` and `alphadiana install opencode apptainer`.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# To check which tasks work on this machine, run their own solutions by adding
+#   -o agent.name=oracle -o run_id=swe-mini-oracle
 run_id: swe-mini-opencode
 agent:
   name: opencode

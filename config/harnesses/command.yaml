@@ -1,6 +1,6 @@
-# Any program as the agent. To start from this one, put the code in a file and write
-# `command: [python, agent.py]`.
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Use any program as the agent. This one reads the prompt, calls the model once and prints the
+# reply. To build on it, put the code in a file and write `command: [python, agent.py]`.
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: command
 agent:
   name: command

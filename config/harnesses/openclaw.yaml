@@ -1,5 +1,5 @@
-# First: alphadiana install openclaw
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Install the harness first: alphadiana install openclaw
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: openclaw
 agent:
   name: openclaw

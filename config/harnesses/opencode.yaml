@@ -1,5 +1,5 @@
-# First: alphadiana install opencode
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Install the harness first: alphadiana install opencode
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: opencode
 agent:
   name: opencode

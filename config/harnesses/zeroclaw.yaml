@@ -1,5 +1,5 @@
-# First: alphadiana install zeroclaw
-# The model comes from OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
+# Install the harness first: alphadiana install zeroclaw
+# Choose the model by setting OPENAI_BASE_URL, OPENAI_MODEL_NAME and OPENAI_API_KEY.
 run_id: zeroclaw
 agent:
   name: zeroclaw

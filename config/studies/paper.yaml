@@ -1,6 +1,6 @@
 # The design of the AlphaDiana paper: three models, four harnesses, and the Tool, Skill and Memory
 # axes, on the five benchmarks that are graded by an answer. paper_tests.yaml has the other two.
-# Each model's address and key come from variables of its own.
+# Set each model's address and key in its own variables, such as QWEN_BASE_URL and QWEN_API_KEY.
 run_id: paper
 agent:
   config: {top_p: 0.95, max_tokens: 131072, timeout: 9300, seed: 0}
@@ -33,7 +33,7 @@ matrix:
     cross_rollout: {memory.policy: within_task}
     cross_task: {memory.policy: cross_task}
   exclude:
-    # A bare call has no tools, skills or memory. The axes are studied on AIME.
+    # direct_llm has no tools, skills or memory to vary. The three axes are studied only on AIME.
     - {harnesses: direct_llm, conditions: [minimal, skill, cross_rollout, cross_task]}
     - {benchmarks: [imo, hle, gpqa, mmmu], conditions: [minimal, skill, cross_rollout, cross_task]}
     - {harnesses: openclaw, conditions: [minimal, skill]}

@@ -1,6 +1,6 @@
-# The rest of the paper's design: the two benchmarks that are graded by tests, on two models.
-# The paper's baselines there are SWE-Agent and Terminus 2, which are not built in.
-# First: pip install '.[swebench]', alphadiana install opencode openclaw zeroclaw apptainer,
+# The AlphaDiana paper's two benchmarks that are graded by tests, on two models; paper.yaml has the
+# other five. The paper's baselines for these two, SWE-Agent and Terminus 2, are not built in.
+# First run `pip install '.[swebench]'`, `alphadiana install opencode openclaw zeroclaw apptainer`,
 # and set TERMINAL_BENCH2_DIR to a clone of the tasks.
 run_id: paper-tests
 agent:

@@ -1,4 +1,4 @@
-# Do worked examples help a small model, and at what cost? A few minutes on two cores.
+# Do worked examples help a small model, and at what cost? This takes a few minutes on two cores.
 run_id: small-study
 
 agent:
