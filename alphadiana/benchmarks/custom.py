@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from alphadiana.benchmarks.cells import BadRow
 from alphadiana.benchmarks.dataset import Dataset
+from alphadiana.benchmarks.fields import BadRow
 from alphadiana.benchmarks.layout import Columns, DatasetConfig
 from alphadiana.benchmarks.rows import Row, Rows
 from alphadiana.records import Task

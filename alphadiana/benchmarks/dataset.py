@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from alphadiana.benchmarks import cells
+from alphadiana.benchmarks import fields
 from alphadiana.benchmarks.base import Benchmark
-from alphadiana.benchmarks.cells import BadRow
+from alphadiana.benchmarks.fields import BadRow
 from alphadiana.benchmarks.hub import find_split
 from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout, column_key
 from alphadiana.benchmarks.rows import Row, Rows, counts_lines, read_rows
@@ -90,26 +90,28 @@ class Dataset(Benchmark):
 
     def task(self, row: Row, columns: Columns, index: int) -> Task | None:
         """Turn one row into a task, or return None to leave it out."""
-        problem = cells.text(row[columns.problem], "problem").strip() if columns.problem else ""
+        problem = fields.text(row[columns.problem], "problem").strip() if columns.problem else ""
         if not problem:
             raise BadRow(f"the problem is missing or empty. {_remedy('problem', row)}")
-        answer = cells.text(row[columns.answer], "answer").strip() if columns.answer else ""
+        answer = fields.text(row[columns.answer], "answer").strip() if columns.answer else ""
         if "#### " in answer:  # GSM8K's worked solutions end in the answer
             answer = answer.rpartition("#### ")[2]
-        name = cells.text(row[columns.id], "id").strip() if columns.id else str(index)
+        name = fields.text(row[columns.id], "id").strip() if columns.id else str(index)
         if not name:
             raise BadRow("the id is empty")
         category = row[columns.category] if columns.category else ""
         images = self._images(row, columns) if columns.images else ()
-        task = Task(self.layout.id_prefix + name, problem, answer, images, cells.category(category))
+        task = Task(
+            self.layout.id_prefix + name, problem, answer, images, fields.category(category)
+        )
         listed = row[columns.options] if columns.options else None
         if not listed and columns.lettered and len(answer) == 1 and answer.isalpha():
             listed = [row[column] for column in columns.lettered]
             while listed and listed[-1] in (None, ""):
                 listed.pop()
         if listed:
-            choices = cells.options(listed)
-            right = cells.right_option(choices, answer, self.layout.answer_form)
+            choices = fields.options(listed)
+            right = fields.right_option(choices, answer, self.layout.answer_form)
             return self.with_options(task, choices, right, index, self.layout.shuffle_options)
         return task
 
@@ -123,7 +125,7 @@ class Dataset(Benchmark):
                 )
             self._provenance.setdefault("repeated_options", []).append(task.task_id)
         if shuffle:
-            choices, right = cells.shuffled(choices, right, self.config.seed + index)
+            choices, right = fields.shuffled(choices, right, self.config.seed + index)
             self._provenance["seed"] = self.config.seed
         self._lettered.add(task.task_id)
         lettered = dict(zip(ascii_uppercase, choices, strict=False))
@@ -169,7 +171,7 @@ class Dataset(Benchmark):
                 named |= {f"{stem}_{n}": value for n, value in enumerate(row[column], 1)}
             else:
                 named[stem] = row[column]
-        return tuple(cells.image(v, name, self._image_folder) for name, v in named.items() if v)
+        return tuple(fields.image(v, name, self._image_folder) for name, v in named.items() if v)
 
     def _tasks(self) -> Iterator[tuple[int, Task]]:
         wanted, index, known = set(self.config.dataset_indices), -1, self._shapes

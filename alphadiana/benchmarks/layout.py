@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
-from alphadiana.benchmarks.cells import BadRow
+from alphadiana.benchmarks.fields import BadRow
 from alphadiana.settings import Settings
 
 _SAME_IN_CONFIG = ["dataset", "data_config", "split", "answer_form"]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from alphadiana.benchmarks import cells
+from alphadiana.benchmarks import fields
 from alphadiana.benchmarks.dataset import Dataset
 from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout
 from alphadiana.benchmarks.rows import Row
@@ -68,7 +68,7 @@ class GpqaDiamond(Dataset):
         wrong = [columns.by_key.get(f"incorrect_answer_{n}") for n in (1, 2, 3)]
         if not (task and any(wrong)):
             return task
-        choices = cells.options([task.reference, *(row[name] for name in wrong if name)])
+        choices = fields.options([task.reference, *(row[name] for name in wrong if name)])
         return self.with_options(task, choices, 0, index, self.config.shuffle_options is not False)
 
 
@@ -91,7 +91,7 @@ class Hle(Dataset):
 
     def task(self, row: Row, columns: Columns, index: int) -> Task | None:
         if "answer_type" not in row:
-            raise cells.BadRow("there is no `answer_type`, so this is not HLE's layout")
+            raise fields.BadRow("there is no `answer_type`, so this is not HLE's layout")
         wanted = row["answer_type"] in self.config.answer_types
         return super().task(row, columns, index) if wanted else None
 
@@ -116,5 +116,5 @@ class MmmuPro(Dataset):
         row = row | {"question": "The question and its options are in the image."}
         task = super().task(row, replace(columns, problem="question", options=None), index)
         if task and not task.attachments:
-            raise cells.BadRow("there is neither a question nor an image")
+            raise fields.BadRow("there is neither a question nor an image")
         return task

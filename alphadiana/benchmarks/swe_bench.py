@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from alphadiana.benchmarks import cells
-from alphadiana.benchmarks.cells import BadRow
+from alphadiana.benchmarks import fields
 from alphadiana.benchmarks.dataset import Dataset
+from alphadiana.benchmarks.fields import BadRow
 from alphadiana.benchmarks.harbor import IMAGE_SANDBOX
 from alphadiana.benchmarks.layout import Columns, DatasetConfig, Layout
 from alphadiana.benchmarks.rows import Row
@@ -63,7 +63,7 @@ class SweBench(Dataset):
     def task(self, row: Row, columns: Columns, index: int) -> Task:
         name, problem = _text(row, columns.id or "instance_id"), columns.problem
         parts = [_text(row, problem or "problem_statement").strip()]
-        if self.config.include_hints and (hints := cells.text(row.get("hints_text"), "hints")):
+        if self.config.include_hints and (hints := fields.text(row.get("hints_text"), "hints")):
             parts += ["Comments on the issue:", hints.strip()]
         specified = row if row.get("eval_script") else self._specified(name)
         if specified.get("image_assets") not in (None, "", "{}", {}):
@@ -75,7 +75,7 @@ class SweBench(Dataset):
         return Task(
             PREFIX + name,
             "\n\n".join(parts),
-            cells.text(row[columns.answer], "patch") if columns.answer else "",
+            fields.text(row[columns.answer], "patch") if columns.answer else "",
             category=instance["repo"],
             environment={
                 "image": instance["image"],
@@ -114,7 +114,7 @@ class SweBenchMini(SweBench):
 
 
 def _text(row: Row, column: str) -> str:
-    if not (text := cells.text(row.get(column), column)).strip():
+    if not (text := fields.text(row.get(column), column)).strip():
         raise BadRow(f"{column} is missing or empty")
     return text
 

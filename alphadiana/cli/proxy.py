@@ -12,8 +12,8 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.errors import ConfigError, SetupError
 from alphadiana.gateway.proxy import Proxy
 from alphadiana.gateway.tool_filter import ToolFilter, ToolFilterConfig

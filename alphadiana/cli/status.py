@@ -25,8 +25,8 @@ def main(arguments: Namespace) -> None:
     print(describe(summaries))
     if live:
         jobs = [process for process in live if process.job]
-        print(f"Running, with {len(jobs)} jobs. Completed attempts count as ungraded until the")
-        print("last one has ended, or `alphadiana report` is run.")
+        print(f"Running, with {len(jobs)} job{'s' * (len(jobs) != 1)}. Completed attempts count as")
+        print("ungraded until the last one has ended, or `alphadiana report` is run.")
         for activity in {job.activity for job in jobs} - {""}:
             print(activity)
     elif any(s["ungraded"] or s["failed"] or s["missing"] for s in summaries):

@@ -13,7 +13,7 @@ from alphadiana.endpoint.reply import Reply
 from alphadiana.errors import Halt
 
 if TYPE_CHECKING:
-    from alphadiana.endpoint.client import Endpoint
+    from alphadiana.endpoint.endpoint import Endpoint
 
 
 class BaseJudgeConfig(ModelConfig):
@@ -36,7 +36,7 @@ class Judge:
         self._halt: Halt | None = None
 
     async def connect(self) -> "Endpoint":
-        from alphadiana.endpoint.client import Endpoint
+        from alphadiana.endpoint.endpoint import Endpoint
 
         if self._halt:
             raise Halt(str(self._halt))

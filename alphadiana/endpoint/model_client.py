@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from alphadiana.context import AttemptContext, Clock
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import REQUEST_TIMEOUT
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.errors import RequestError
 from alphadiana.endpoint.messages import Request
 from alphadiana.endpoint.meter import Meter

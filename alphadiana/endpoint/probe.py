@@ -3,8 +3,8 @@
 import asyncio
 from typing import Any
 
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.errors import ConfigError
 
 _OUTAGE_SECONDS = 1

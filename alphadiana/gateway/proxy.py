@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from alphadiana.context import AttemptContext
-from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.messages import Request
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.model_client import ModelClient

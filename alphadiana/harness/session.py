@@ -127,7 +127,7 @@ async def standalone_session(
     config: ModelConfig, sandbox: "Sandbox | None" = None
 ) -> AsyncIterator[Session]:
     """Open a session outside a run, for trying an agent by hand. Nothing is stored."""
-    from alphadiana.endpoint.client import Endpoint
+    from alphadiana.endpoint.endpoint import Endpoint
     from alphadiana.endpoint.model_client import ModelClient
 
     if not config.addresses:

@@ -15,8 +15,7 @@ from alphadiana.scorers.base import Scorer, Submission, Verdict, require_referen
 from alphadiana.settings import Settings
 
 # The files that decide a verdict, as patterns from this folder.
-_SOURCES: tuple[str, ...] = ("rules.py", "numeric.py", "exact_match.py", "choice.py")
-_SOURCES += ("math_verify.py", "answers/*.py", "maths/*.py", "../endpoint/reasoning.py")
+_SOURCES = ("*.py", "answers/*.py", "maths/*.py", "../endpoint/reasoning.py")
 _MAX_SHOWN = 1000
 
 

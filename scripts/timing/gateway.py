@@ -14,8 +14,8 @@ from pathlib import Path
 import uvloop
 
 from alphadiana.context import AttemptContext
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.endpoint.protocols.chat import read_request

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.endpoint.protocols.chat import read_request

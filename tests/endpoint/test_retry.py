@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from alphadiana.context import AttemptContext
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.errors import RequestError
 from alphadiana.endpoint.messages import Message, Request
 from alphadiana.endpoint.meter import Meter

@@ -13,7 +13,7 @@ import pytest
 import uvloop
 
 from alphadiana.context import Clock
-from alphadiana.endpoint.client import Endpoint
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.errors import AlphaDianaError, AttemptFailed, SetupError

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from alphadiana.config.schema import RunConfig
 from alphadiana.context import Clock
-from alphadiana.endpoint.client import Endpoint
 from alphadiana.endpoint.config import ModelConfig
+from alphadiana.endpoint.endpoint import Endpoint
 from alphadiana.endpoint.meter import Meter
 from alphadiana.endpoint.model_client import ModelClient
 from alphadiana.engine.act.record import write_end_record

@@ -11,8 +11,8 @@ from pathlib import Path
 import uvloop
 
 from alphadiana.config import secrets
-from alphadiana.endpoint.client import Endpoint
-from alphadiana.endpoint.served import ServedModel
+from alphadiana.endpoint.endpoint import Endpoint
+from alphadiana.endpoint.model_guard import ModelGuard
 from alphadiana.engine.act.admission import Admission, State
 from alphadiana.engine.act.attempt import AttemptRunner
 from alphadiana.engine.act.room import raise_file_limit
@@ -140,8 +140,8 @@ class ActJob:
         model = agent.Config.parse(config.agent.config | access)
         sandbox = endpoint = collect_artifacts = None
         if model.addresses and (agent.needs_model or model.model):
-            served = ServedModel(folder.first_seen, config.harmless_changes)
-            endpoint = Endpoint(model, outage_timeout=config.outage_timeout, served=served)
+            guard = ModelGuard(folder.first_seen, config.harmless_changes)
+            endpoint = Endpoint(model, outage_timeout=config.outage_timeout, guard=guard)
             await stack.enter_async_context(endpoint)
         if config.sandbox:
             sandbox = job_sandbox(config, self._job_plan.hidden)

@@ -72,11 +72,7 @@ def remaining(
             # The samples after it have gone on from its memory, so a failure there is final.
             is_final = shared and last.status == "failed"
             if not (is_final or is_settled(last.status, failures, config)):
-                left.append(
-                    PendingSample(
-                        sample.task_id, sample.sample_id, last.start.attempt + 1, failures
-                    )
-                )
+                left.append(replace(sample, attempt=last.start.attempt + 1, failures=failures))
             elif last.end and SNAPSHOT in (last.end.files or ()):
                 if left:
                     yield Chain(chain.run, left, memory)

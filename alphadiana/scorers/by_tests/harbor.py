@@ -23,7 +23,7 @@ from alphadiana.scorers.by_tests.diagnosis import KILLED_AT_LIMIT, RAN, network_
 from alphadiana.scorers.by_tests.programs import Programs
 from alphadiana.scorers.by_tests.rewards import Report, verdict
 from alphadiana.scorers.by_tests.script import Script
-from alphadiana.scorers.by_tests.stage import Stage, packed_tests, script_of
+from alphadiana.scorers.by_tests.task_box import TaskBox, packed_tests, script_of
 
 CHANGES, SERVICES, IN_PLACE = "changes", "services", "verified_in_place"
 LACKED_USER = "lacked_a_user"
@@ -44,9 +44,9 @@ class HarborScorer(TestsScorer):
         return script_of(task)
 
     async def try_tests(self, task: Task, seconds: float) -> str:
-        async with self._new_stage(task) as stage:
-            await stage.start_services()
-            report = await stage.verify(seconds, beside_agent=False, until=RAN.pattern)
+        async with self._new_task_box(task) as task_box:
+            await task_box.start_services()
+            report = await task_box.verify(seconds, beside_agent=False, until=RAN.pattern)
         obstacle = "" if report.excuse == KILLED_AT_LIMIT else report.excuse
         if report.status is None and not RAN.search(report.output):
             # Behind a firewall that drops packets, the tools are still trying.
@@ -54,16 +54,16 @@ class HarborScorer(TestsScorer):
         return f"{obstacle}\n{report.output[-600:].strip()}" if obstacle else ""
 
     def collect_artifacts(self, task: Task, box: Box) -> None:
-        stage = Stage(task, box)
-        programs = Programs(stage)
-        box.after_start += [programs.survey, stage.take_baseline, stage.start_services]
-        at_the_end(box, lambda: self._keep_work(stage, programs))
+        task_box = TaskBox(task, box)
+        programs = Programs(task_box)
+        box.after_start += [programs.survey, task_box.take_baseline, task_box.start_services]
+        at_the_end(box, lambda: self._keep_work(task_box, programs))
 
-    async def _keep_work(self, stage: Stage, programs: Programs) -> None:
-        box, context = stage.box, stage.box.context
+    async def _keep_work(self, task_box: TaskBox, programs: Programs) -> None:
+        box, context = task_box.box, task_box.box.context
         seen = [step.content for step in context.trajectory if step.role == "tool"]
         seen += [box.printed.decode(errors="replace"), context.metadata.get("stderr", "")]
-        if lack := stage.lacked_user("\n".join(seen)):
+        if lack := task_box.lacked_user("\n".join(seen)):
             context.metadata[LACKED_USER] = lack
             context.notes.add("it needed a second user, and its sandbox has only one")
         is_live = "is_live" in box.environment
@@ -72,29 +72,29 @@ class HarborScorer(TestsScorer):
             context.metadata[SERVICES] = services
             context.notes.add("it left services running, so it cannot be regraded")
         try:
-            context.files[CHANGES] = await stage.changes()
+            context.files[CHANGES] = await task_box.changes()
         except SandboxBroke:
             raise
         except AttemptFailed:
-            context.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
+            context.metadata[IN_PLACE] = await self._verify_in_place(task_box, programs)
             raise
         if services:
-            context.metadata[IN_PLACE] = await self._verify_in_place(stage, programs)
+            context.metadata[IN_PLACE] = await self._verify_in_place(task_box, programs)
 
-    async def _verify_in_place(self, stage: Stage, programs: Programs) -> dict[str, Any]:
-        assert stage.task.grading
+    async def _verify_in_place(self, task_box: TaskBox, programs: Programs) -> dict[str, Any]:
+        assert task_box.task.grading
         try:
-            if stage.task.grading["network"] != stage.box.limits.network:
+            if task_box.task.grading["network"] != task_box.box.limits.network:
                 raise AttemptFailed("the tests and the agent have different network settings")
-            await guest.call(stage.box, "processes.resume")
-            report = await self._verify(stage, programs, beside_agent=True)
+            await guest.call(task_box.box, "processes.resume")
+            report = await self._verify(task_box, programs, beside_agent=True)
         except SandboxBroke:
             raise
         except AttemptFailed as error:
             return {"error": str(error)}
         if report.status and -report.status in guest.KILLS and report.excuse != KILLED_AT_LIMIT:
             raise SandboxBroke("the tests were killed from outside the sandbox")
-        return {"grading": digest(stage.task.grading), "report": msgspec.to_builtins(report)}
+        return {"grading": digest(task_box.task.grading), "report": msgspec.to_builtins(report)}
 
     async def test(self, task: Task, submission: Submission) -> Verdict:
         result = await self._test(task, submission)
@@ -122,20 +122,20 @@ class HarborScorer(TestsScorer):
         return result
 
     async def _replay(self, task: Task, changes: bytes | None) -> Report:
-        async with self._new_stage(task) as stage:
-            await (programs := Programs(stage)).survey()
+        async with self._new_task_box(task) as task_box:
+            await (programs := Programs(task_box)).survey()
             if changes:
-                await guest.call(stage.box, "files.restore", changes)
-            await stage.start_services()
-            return await self._verify(stage, programs, beside_agent=False)
+                await guest.call(task_box.box, "files.restore", changes)
+            await task_box.start_services()
+            return await self._verify(task_box, programs, beside_agent=False)
 
-    async def _verify(self, stage: Stage, programs: Programs, *, beside_agent: bool) -> Report:
+    async def _verify(self, task_box: TaskBox, programs: Programs, *, beside_agent: bool) -> Report:
         """Run the tests with the image's own programs. If that took the agent's versions away and
         the tests fail, they run again with those: only a failure with both is the agent's."""
 
         async def run() -> Report:
-            report = await stage.verify(self.seconds(stage.task), beside_agent=beside_agent)
-            report.excuse = report.excuse or stage.lacked_user(report.output)
+            report = await task_box.verify(self.seconds(task_box.task), beside_agent=beside_agent)
+            report.excuse = report.excuse or task_box.lacked_user(report.output)
             report.output = report.output[-_KEPT_OUTPUT:]
             return report
 
@@ -145,18 +145,18 @@ class HarborScorer(TestsScorer):
         report = await run()
         if swapped := await programs.altered():
             report.suspicion = f"{_few(swapped)} changed while the tests ran"
-        if altered and not (await self._verdict(stage.task, report)).correct:
-            await guest.call(stage.box, "files.restore", agents_versions)
+        if altered and not (await self._verdict(task_box.task, report)).correct:
+            await guest.call(task_box.box, "files.restore", agents_versions)
             report = await run()
             report.suspicion = f"the tests pass only with the agent's own {_few(altered)}"
         return report
 
     @asynccontextmanager
-    async def _new_stage(self, task: Task) -> AsyncIterator[Stage]:
-        stages: list[Stage] = []
-        sandbox, environment = self.sandbox, self.environment(task)
-        async with guest.own_box(sandbox, environment, lambda box: stages.append(Stage(task, box))):
-            yield stages[0]
+    async def _new_task_box(self, task: Task) -> AsyncIterator[TaskBox]:
+        opened: list[TaskBox] = []
+        sandbox, needs = self.sandbox, self.environment(task)
+        async with guest.own_box(sandbox, needs, lambda box: opened.append(TaskBox(task, box))):
+            yield opened[0]
 
     async def _verdict(self, task: Task, report: Report) -> Verdict:
         tests = await asyncio.to_thread(packed_tests, task)

@@ -4,7 +4,7 @@ import json
 
 from alphadiana.sandboxes.containers import guest
 from alphadiana.sandboxes.containers.tasks import values_of
-from alphadiana.scorers.by_tests.stage import Stage
+from alphadiana.scorers.by_tests.task_box import TaskBox
 
 _SHELLS = {"sh", "bash", "env"}
 _BASIC = set(
@@ -21,22 +21,22 @@ _START_UP_FILES = {"curl": "~/.curlrc", "wget": "~/.wgetrc", "uvx": "~/.local/bi
 
 
 class Programs:
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._box, self._survey = stage, stage.box, b""
+    def __init__(self, task_box: TaskBox) -> None:
+        self._task_box, self._box, self._survey = task_box, task_box.box, b""
 
     async def survey(self) -> None:
         """Note the programs as they are in the image, before anything has changed them."""
-        names = self._stage.script.names
+        names = self._task_box.script.names
         used = (_BASIC | _TOOLS | _PYTHONS) & names | {n for n in names if n.startswith("python3.")}
         if used & {"pip", "pip3", "pytest"}:
             used |= _PYTHONS
-        if self._stage.script.addresses:  # an installer that it downloads may use any of these
+        if self._task_box.script.addresses:  # an installer that it downloads may use any of these
             used |= _BASIC
         await self._take(used, with_libraries=True)
 
     async def watch(self) -> None:
         """Note them anew for the time of the tests, less those that the tests may install."""
-        script = self._stage.script
+        script = self._task_box.script
         if script.fetches:
             await self._take(_BASIC & script.names, with_libraries=False)
         else:
@@ -56,13 +56,13 @@ class Programs:
         return undo
 
     async def _take(self, names: set[str], *, with_libraries: bool) -> None:
-        assert self._stage.task.grading
+        assert self._task_box.task.grading
         self._survey = await guest.call(
             self._box,
             "programs.survey",
             names=sorted(names | _SHELLS),
             files=[file for name, file in _START_UP_FILES.items() if name in names],
-            variables=values_of(self._stage.task.grading["variables"]),
+            variables=values_of(self._task_box.task.grading["variables"]),
             folder=self._box.workdir,
             with_libraries=with_libraries,
         )

@@ -19,7 +19,7 @@ from alphadiana.scorers.by_tests.script import Script
 from alphadiana.scorers.by_tests.signs import NO_SUCH_USER, USES_A_USER
 
 
-class Stage:
+class TaskBox:
     def __init__(self, task: Task, box: Box) -> None:
         self.task, self.box, self._baseline = task, box, b""
         box.variables |= values_of(box.environment.get("variables"))

@@ -9,7 +9,7 @@ from alphadiana.errors import Halt
 FirstSeen = Callable[[str, Any], Any]
 
 
-class ServedModel:
+class ModelGuard:
     """Stops a run whose model changes, unless its `harmless_changes` allow that change."""
 
     def __init__(self, first_seen: FirstSeen | None = None, harmless: Collection[str] = ()) -> None:

@@ -1,4 +1,4 @@
-"""Turns the cells of a row into text, options and images."""
+"""Turns the fields of a row into text, options and images."""
 
 import ast
 import base64

@@ -11,12 +11,12 @@ from alphadiana.endpoint.config import ModelConfig
 from alphadiana.endpoint.errors import RequestError
 from alphadiana.endpoint.limits import OutputLimits
 from alphadiana.endpoint.messages import Message, Request
+from alphadiana.endpoint.model_guard import ModelGuard
 from alphadiana.endpoint.outage import Outages, refusal
 from alphadiana.endpoint.protocols.base import EncodedRequest, WireProtocol
 from alphadiana.endpoint.protocols.chat import ChatProtocol
 from alphadiana.endpoint.reply import Reply
 from alphadiana.endpoint.retry import CallState, Decision, RetryPolicy
-from alphadiana.endpoint.served import ServedModel
 from alphadiana.endpoint.server import Server, listed_context_length
 from alphadiana.endpoint.transport import AiohttpTransport, Transport
 
@@ -36,10 +36,10 @@ class Endpoint:
         *,
         outage_timeout: float = 600,
         impose: bool = True,
-        served: ServedModel | None = None,
+        guard: ModelGuard | None = None,
         transport: Transport | None = None,
     ) -> None:
-        self.config, self._impose, self._served = config, impose, served or ServedModel()
+        self.config, self._impose, self._guard = config, impose, guard or ModelGuard()
         self.models: list[dict[str, Any]] = []
         self.limits = OutputLimits(config.max_tokens)
         self.protocol: WireProtocol = ChatProtocol(config, self.limits, impose=impose)
@@ -85,7 +85,7 @@ class Endpoint:
 
     def check_name(self, reply: Reply) -> None:
         """Raises Halt if another model has answered than at first."""
-        self._served.check_name(reply.model if self._impose else "")
+        self._guard.check_name(reply.model if self._impose else "")
 
     async def look_at_context(self, server: Server, stated: int | None = None) -> int | None:
         """Return the context length that the server lists: 0 if none, and None if it cannot be
@@ -118,7 +118,7 @@ class Endpoint:
 
     def _check_context(self, length: int | None, earlier: int = 0) -> None:
         if self._impose and length and length < (self.config.context_length or math.inf):
-            self._served.check_context(length, earlier)
+            self._guard.check_context(length, earlier)
 
     async def _ask_for_one_token(self, server: Server) -> None:
         request = Request([Message.of("user", "Hi")])
