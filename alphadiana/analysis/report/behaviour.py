@@ -5,7 +5,7 @@ from alphadiana.analysis.report.document import Block, Figure, Row, Table, colum
 from alphadiana.analysis.report.scores import Conditions, analyses
 from alphadiana.analysis.report.vega import chart, layer, named, quantity, share
 from alphadiana.analysis.report.wording import amount, number, percent
-from alphadiana.analysis.trajectories.questions import ACTIONS, FAILURES
+from alphadiana.analysis.trajectories.categories import ACTIONS, FAILURES
 
 _CONDITION = text("Condition", "condition")
 _ACTION_COLOURS = ["#76869c", "#e3b23c", "#5aa584", "#2f6fb3", "#a9c6e6", "#b48ac2"]

@@ -5,7 +5,7 @@ from alphadiana.analysis.report.document import Analyses, Figure, Row, Spec, row
 from alphadiana.analysis.report.scores import Conditions, analyses
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity
 from alphadiana.analysis.report.wording import counted, one_line
-from alphadiana.analysis.trajectories import FEWEST_IN_BIN
+from alphadiana.analysis.trajectories.entropy import FEWEST_IN_BIN
 
 MAX_PANELS, MAX_POINTS = 12, 3000
 _ENTROPY = "Mean entropy (nats)"

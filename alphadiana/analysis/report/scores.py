@@ -9,7 +9,7 @@ from alphadiana.analysis.report import vega
 from alphadiana.analysis.report.document import Analyses, Figure, Row, Table, column, ends, text
 from alphadiana.analysis.report.vega import TIP, chart, layer, named, quantity, share
 from alphadiana.analysis.report.wording import counted, number, percent, percent_range
-from alphadiana.analysis.trajectories import draw
+from alphadiana.analysis.trajectories.sampling import draw
 
 Conditions = dict[str, Overview]
 

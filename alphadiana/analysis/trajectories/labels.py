@@ -160,8 +160,9 @@ def _shares(table: pl.DataFrame, incorrect: int) -> dict[str, Any]:
     steps = actions.select("label", next=following).drop_nulls()
 
     def counted(rows: pl.DataFrame, keys: list[str], whole: pl.Expr | int) -> list[dict[str, Any]]:
-        counts = rows.group_by(keys).len("count")
-        return counts.with_columns(share=count / whole).sort(keys).to_dicts()
+        return (
+            rows.group_by(keys).len("count").with_columns(share=count / whole).sort(keys).to_dicts()
+        )
 
     return {
         "actions": counted(actions, ["outcome", "label"], count.sum().over("outcome")),

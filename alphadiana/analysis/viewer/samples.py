@@ -12,7 +12,7 @@ from alphadiana.analysis.report.wording import setting
 from alphadiana.analysis.results import OUTCOME, Results
 from alphadiana.analysis.stats import paired
 from alphadiana.analysis.trajectories import LABELS_FILE
-from alphadiana.analysis.trajectories.questions import FAILURES
+from alphadiana.analysis.trajectories.categories import FAILURES
 from alphadiana.analysis.viewer.library import Library, NotFound
 from alphadiana.analysis.viewer.query import Query
 from alphadiana.analysis.viewer.runs import View
