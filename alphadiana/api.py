@@ -15,7 +15,6 @@ import polars as pl
 from alphadiana.analysis.compare import Comparisons, comparisons_table
 from alphadiana.analysis.results import Results, is_study, started_runs
 from alphadiana.errors import AlphaDianaError, ConfigError
-from alphadiana.settings import merge
 from alphadiana.store.run_folder import experiment_folder
 
 
@@ -78,6 +77,7 @@ def run(
     """
     from alphadiana.config import files, keys, legacy
     from alphadiana.config.experiment import load_experiment
+    from alphadiana.settings import merge
 
     if isinstance(config, Mapping):
         paths, changes = [], legacy.spell_out(_plain(config))

@@ -162,13 +162,17 @@ class AttemptResult:
 
 
 def decide(seen: Evidence) -> AttemptResult:
+    session = seen.session
+    if not (seen.raised or session.client.failure or session.exit or session.sandbox):
+        # Only the last rule can apply, and asking the others takes a tenth of a short attempt.
+        return AttemptResult("completed", "agent", seen.response, _stop_reason(seen))
     blame, finding = next((rule.blame, found) for rule in RULES if (found := rule.finding(seen)))
     crash = crashes.signature(seen.crash) if blame == "agent" or finding == seen.crash else ""
     if blame == "agent":
         reason = _stop_reason(seen)
         return AttemptResult("completed", blame, seen.response, reason, seen.crash, crash)
     # Under shared memory a failed sample is never made again, so only its own fault may fail it.
-    if blame == "sample" or (blame == "provider" and not seen.session.client.is_last_chance):
+    if blame == "sample" or (blame == "provider" and not session.client.is_last_chance):
         return AttemptResult("failed", blame, error=finding, crash=crash)
     return AttemptResult("interrupted", blame, error=finding)
 

@@ -25,7 +25,7 @@ from alphadiana.store.job_status import WORK
 from alphadiana.store.journal import unique_name
 from alphadiana.util.files import read_json
 
-_MAX_SAMPLES_IN_PROCESS = 5000  # up to here, starting a process takes longer than making tables
+_MAX_SAMPLES_IN_PROCESS = 50_000  # up to here, starting a process takes longer than making tables
 
 
 class Controller:

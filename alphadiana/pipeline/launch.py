@@ -1,7 +1,11 @@
 """Starting Snakemake on the shipped workflow, from any folder."""
 
+import importlib
 import io
-from contextlib import redirect_stderr
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from alphadiana.config.experiment import Experiment
@@ -55,7 +59,9 @@ def launch(
 
 def _snakemake(controller: "Controller", arguments: list[str]) -> int:
     """Only Snakemake's own parser reads profiles, and `args_to_api` hands them to its API."""
-    from snakemake.cli import args_to_api, parse_args
+    # Snakemake imports SLURM's plug-in, which imports these for a report that few runs ask for.
+    with _imported_on_first_use("pandas"), _imported_on_first_use("numpy"):
+        from snakemake.cli import args_to_api, parse_args
     from snakemake_interface_logger_plugins.registry import LoggerPluginRegistry
 
     from alphadiana.pipeline import logger
@@ -74,3 +80,24 @@ def _snakemake(controller: "Controller", arguments: list[str]) -> int:
         return 0 if args_to_api(parsed, parser) else 1
     except SystemExit:
         return 1
+
+
+@contextmanager
+def _imported_on_first_use(name: str) -> Iterator[None]:
+    """Within the block, importing this module gives a stand-in that loads it when it is used."""
+    stand_in = ModuleType(name)
+
+    def withdraw() -> None:
+        if sys.modules.get(name) is stand_in:
+            del sys.modules[name]
+
+    def load(attribute: str) -> object:
+        withdraw()
+        return getattr(importlib.import_module(name), attribute)
+
+    vars(stand_in)["__getattr__"] = load
+    sys.modules.setdefault(name, stand_in)
+    try:
+        yield
+    finally:
+        withdraw()

@@ -136,11 +136,11 @@ class Admission:
 
     def _may_start(self, run: int) -> bool:
         self._check_budget(run)
-        if all(limits.is_halted for limits in self._runs.values()):
+        if self._runs[run].is_halted and all(each.is_halted for each in self._runs.values()):
             self.enter(State.DRAINING)
-        elif self._time_limit.is_near and self._job_plan.on_cluster:
+        elif (is_near := self._time_limit.is_near) and self._job_plan.on_cluster:
             self.enter(State.HANDING_OVER)
-        elif self._time_limit.is_near:
+        elif is_near:
             self.halt(Halt("this SLURM allocation is near its time limit."))
         return self.state is State.RUNNING and not self._runs[run].is_halted
 

@@ -66,14 +66,14 @@ class AttemptRunner:
         self._instruction = job_instruction(self.folder)
 
     async def attempt(
-        self, todo: PendingSample, memory: bytes | None
+        self, sample: PendingSample, memory: bytes | None
     ) -> tuple[AttemptResult, End, bytes | None]:
-        """Also returns its end record, and the snapshot that the next in its chain starts from."""
-        task = self.folder.tasks[todo.task_id]
-        public, session = self.folder.public_task(task), self._session(task, todo)
-        sample, meter = (todo.task_id, todo.sample_id, todo.attempt), session.meter
+        """Make an attempt. Returns its result, its end record, and the memory that it left."""
+        task = self.folder.tasks[sample.task_id]
+        public, session = self.folder.public_task(task), self._session(task, sample)
+        place, meter = (sample.task_id, sample.sample_id, sample.attempt), session.meter
         self.journal.open()
-        start = Start(meter.serial, *sample, time.time(), self._code, session.client.seed)
+        start = Start(meter.serial, *place, time.time(), self._code, session.client.seed)
         self.journal.write(start)
         if self.config.memory.policy == "isolated":
             seen = await solve(self.agent, public, session)
@@ -126,11 +126,11 @@ class AttemptRunner:
     def _frozen_memory(self) -> bytes:
         return (self.folder.path / FROZEN_FILE).read_bytes()
 
-    def _session(self, task: Task, todo: PendingSample) -> Session:
+    def _session(self, task: Task, sample: PendingSample) -> Session:
         client = ModelClient(
             meter=Meter(self.model, serial=next(self._serials), record=self._record),
             endpoint=self.endpoint,
-            seed=sample_seed(self.model.seed, todo.task_id, todo.sample_id),
+            seed=sample_seed(self.model.seed, sample.task_id, sample.sample_id),
             write_blob=self.journal.write_blob,
             is_last_chance=self.config.memory.is_shared,
         )
@@ -138,8 +138,8 @@ class AttemptRunner:
         return Session(
             client=client,
             clock=Clock(task_timeout or self.model.timeout),
-            sample_id=todo.sample_id,
-            attempt=todo.attempt,
+            sample_id=sample.sample_id,
+            attempt=sample.attempt,
             instruction=self._instruction,
             sandbox=self.sandbox,
             task=task if self.agent.sees_solutions else None,
