@@ -81,6 +81,14 @@ def test_commands_parse_and_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
+def test_links_name_headings_that_exist():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text()):
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in anchors, f"{page.name} links to {file}#{anchor}"
+
+
 def test_the_commands_of_the_first_pages_run(project, endpoint):
     experiments, resuming = (ROOT / "docs" / name for name in ("experiments.md", "resuming.md"))
     project.write(blocks(experiments, "yaml")[0])

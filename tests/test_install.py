@@ -130,7 +130,7 @@ def test_frozen_and_reproduce_across_commits(repository, project, start_endpoint
     first = do("git", "rev-parse", "HEAD", cwd=checkout)
 
     prompt = checkout / "alphadiana" / "harness" / "direct_llm.py"
-    prompt.write_text(prompt.read_text().replace('"role": "system"', '"role": "developer"'))
+    prompt.write_text(prompt.read_text().replace('of("system"', 'of("developer"'))
     assert "dirty" in project.run(config, env=env, code=1)
     do(*GIT, "commit", "--all", "--message=second", cwd=checkout)
     assert f"began on commit {first}" in project.run(config, env=env, code=1)

@@ -36,6 +36,7 @@ def record_run(folder, name, outcomes, settings=None, *, tokens=10, steps=None):
     [run] = load_experiment([], merge(config, nest(settings or {}))).runs
     write_manifest(run, {}, None)
     attempts, grades = Journal(run.folder.attempts_dir), Journal(run.folder.grades_dir)
+    attempts.open()
     trajectory = steps or [Step("user", "Task"), Step("assistant", "So 1.\n\nAnswer: 1", call=0)]
     blob = attempts.write_blob(msgspec.json.encode(Transcript("Answer: 1", trajectory=trajectory)))
     serial = 0
