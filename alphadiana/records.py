@@ -153,6 +153,11 @@ class End(Event):
     crash: str = ""  # if the agent crashed, a text that is the same for crashes that are alike
     calls: int = 0  # so that a lost line is noticed
 
+    @property
+    def has_worked(self) -> bool:
+        """Whether the attempt was completed without a crash."""
+        return self.status == "completed" and not self.crash
+
 
 class Discard(Struct):
     """The attempt `(writer, serial)` was found afterwards not to count, and is made again."""

@@ -115,7 +115,8 @@ class Admission:
             self.enter(State.DRAINING)
         others = self._other_jobs() if any(run.token_budget for run in runs.values()) else []
         for run, limits in runs.items():
-            limits.is_halted = limits.is_halted or invocation.is_halted(f"run-{run}")
+            if invocation.is_halted(f"run-{run}"):
+                limits.is_halted = True
             spent = sum(job.tokens_by_run.get(run, 0) for job in others)
             limits.spent_elsewhere = invocation.plan.tokens_spent[run] + spent
 

@@ -8,13 +8,12 @@ from alphadiana.store.run_folder import RunFolder
 
 def has_worked(folder: RunFolder) -> bool:
     """Whether any attempt of the run was completed without a crash."""
-    return any(end.status == "completed" and not end.crash for end in folder.ends())
+    return any(end.has_worked for end in folder.ends())
 
 
 def discard_crashes(folder: RunFolder) -> None:
     """Discard the attempts of an agent that has only ever crashed in one way. They say nothing
     about the model, and the mended agent makes them again."""
-
     if not folder.manifest.config.get("stop_after_crashes", 1) or has_worked(folder):
         return
     is_shared = folder.manifest.memory_policy in ("within_task", "cross_task")
@@ -44,7 +43,7 @@ class CrashWatch:
     def see(self, end: End | None) -> str:
         """Note an attempt's end. Returns why the run must stop, if it must."""
         self._in_flight -= 1
-        if end and end.status == "completed" and not end.crash:
+        if end and end.has_worked:
             self._most = None
         is_news = not self._in_flight if self.is_in_doubt else end and end.crash
         if self._most is None or not is_news:

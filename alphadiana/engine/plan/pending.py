@@ -115,7 +115,7 @@ def _pending_run(run: Run, position: int, starts_again: bool) -> PendingRun:
 def _holds_results(history: History) -> bool:
     """A run with no result yet, as after a misspelt model or a crash, may be mended."""
     ends = (attempt.end for tries in history.values() for attempt in tries if attempt.end)
-    return any(end.status == "completed" and not end.crash for end in ends)
+    return any(end.has_worked for end in ends)
 
 
 def stored_summary(folder: RunFolder) -> dict[str, Any] | None:
